@@ -1,0 +1,100 @@
+//! The one game loop. It steps many games at once, so that each player gets a batch.
+
+use anyhow::Result;
+use shakmaty::{ByColor, Position};
+
+use crate::chess::{Ending, Game};
+use crate::engine::{Answer, Player, Turn};
+use crate::support::interrupt;
+use crate::support::progress::warn;
+
+/// A game to be played.
+pub struct Fixture {
+    /// Seeds whatever is random in the game. No two games share one.
+    pub id: u64,
+    pub game: Game,
+    /// The index of each side's player.
+    pub players: ByColor<usize>,
+}
+
+pub struct Finished {
+    /// Its game is now complete.
+    pub fixture: Fixture,
+    pub ending: Ending,
+    /// Illegal answers, each of which was replaced by a random move.
+    pub fallbacks: ByColor<u32>,
+}
+
+struct Table {
+    fixture: Fixture,
+    ending: Option<Ending>,
+    fallbacks: ByColor<u32>,
+}
+
+/// Plays every fixture to its end by the rules, with no adjudication. Ctrl-C abandons the games
+/// in progress.
+pub fn play_games(
+    players: &mut [&mut dyn Player],
+    fixtures: impl IntoIterator<Item = Fixture>,
+    mut on_finished: impl FnMut(Finished) -> Result<()>,
+) -> Result<()> {
+    let capacity = players.iter().map(|player| player.capacity()).min().unwrap_or(1);
+    let seat = |fixture: Fixture| Table {
+        ending: fixture.game.ending(),
+        fixture,
+        fallbacks: ByColor::default(),
+    };
+    let mut waiting = fixtures.into_iter().map(seat);
+    let mut tables: Vec<Table> = Vec::new();
+    while !interrupt::requested() {
+        tables.extend(waiting.by_ref().take(capacity - tables.len()));
+        if tables.is_empty() {
+            break;
+        }
+        for (index, player) in players.iter_mut().enumerate() {
+            let to_move = |table: &&mut Table| {
+                table.ending.is_none()
+                    && table.fixture.players[table.fixture.game.position().turn()] == index
+            };
+            let due: Vec<&mut Table> = tables.iter_mut().filter(to_move).collect();
+            let answers =
+                player.choose(&due.iter().map(|table| table.turn()).collect::<Vec<_>>())?;
+            due.into_iter().zip(answers).for_each(|(table, answer)| table.apply(answer, &**player));
+        }
+        for Table { fixture, ending, fallbacks } in
+            tables.extract_if(.., |table| table.ending.is_some())
+        {
+            players.iter_mut().for_each(|player| player.forget(fixture.id));
+            on_finished(Finished {
+                fixture,
+                ending: ending.expect("only ended games are taken"),
+                fallbacks,
+            })?;
+        }
+    }
+    Ok(())
+}
+
+impl Table {
+    fn turn(&self) -> Turn<'_> {
+        Turn { game: &self.fixture.game, id: self.fixture.id }
+    }
+
+    fn apply(&mut self, answer: Answer, player: &dyn Player) {
+        let position = self.fixture.game.position();
+        let played = match answer {
+            Answer::Move(chosen) if position.is_legal(chosen) => chosen,
+            Answer::Move(_) | Answer::Illegal => {
+                self.fallbacks[position.turn()] += 1;
+                self.turn().random_move()
+            }
+            Answer::Failed(error) => {
+                warn(format_args!("{} forfeits a game: {error:#}", player.name()));
+                self.ending = Some(Ending::Forfeit { winner: !position.turn() });
+                return;
+            }
+        };
+        self.fixture.game.play(played);
+        self.ending = self.fixture.game.ending();
+    }
+}

@@ -1,0 +1,18 @@
+//! Checked positions, games with their history, scores, labels and the move vocabulary.
+
+mod fen;
+mod game;
+mod key;
+mod label;
+mod notation;
+mod samples;
+mod score;
+pub mod vocabulary;
+
+pub use fen::{Chess960, ParsedFen, fen, parse_fen};
+pub use game::{Ending, Game};
+pub use key::{position_key, symmetric_key};
+pub use label::{Label, Puzzle, Situation};
+pub use notation::{destination, parse_move, parse_uci, resolve_san, san, uci};
+pub use samples::{random_labels, random_positions};
+pub use score::Score;

@@ -1,0 +1,127 @@
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::value_parser;
+
+use super::options::{Global, MAX_THREADS, share};
+use super::output::{print, quoted, suggest, with_remarks};
+use crate::arena::self_play;
+use crate::data::Selection;
+use crate::data::annotate::{Options, annotate};
+use crate::engine::PlayerSpec;
+use crate::formats::Inputs;
+use crate::stockfish::{Budget, locate};
+use crate::support::interrupt;
+use crate::support::progress::{count, duration, note};
+
+/// Label positions with Stockfish
+///
+/// Run the same command again and it resumes.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  chessformer annotate games.pgn.zst -o labels.jsonl.zst --limit 100000
+  chessformer annotate --self-play 500 -o labels.jsonl")]
+pub struct Args {
+    /// PGN, FEN or EPD lists, or puzzle CSV: plain, zstd or zip; - is standard input
+    #[arg(value_name = "INPUT", required_unless_present = "self_play")]
+    inputs: Vec<PathBuf>,
+    /// The label file: .jsonl, or .jsonl.zst to compress it
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// How deep Stockfish searches
+    #[arg(long, value_name = "N", default_value_t = 6, value_parser = value_parser!(u32).range(1..=100))]
+    depth: u32,
+    /// Search this many nodes, instead of to a depth
+    #[arg(long, value_name = "N", conflicts_with = "depth")]
+    nodes: Option<NonZeroU64>,
+    /// How many of the best moves to score
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u16).range(1..=500))]
+    lines: u16,
+    /// Stockfish processes [default: --threads]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=MAX_THREADS))]
+    workers: Option<u16>,
+    /// Stop when the file holds this many labels
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZeroU64>,
+    /// Take only games in which both players are rated this or more
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    min_elo: u32,
+    /// The share of each game's positions to take; fewer from more games teach more
+    #[arg(long, value_name = "SHARE", default_value_t = 1.0, value_parser = share)]
+    sample: f64,
+    /// The share of the labels from games that follow a random move
+    #[arg(long, value_name = "SHARE", default_value_t = 0.25, value_parser = share)]
+    random_moves: f64,
+    /// Also play this many games, and label their positions
+    #[arg(long, value_name = "GAMES")]
+    self_play: Option<u64>,
+    /// Who plays those games
+    #[arg(
+        long,
+        value_name = "PLAYER",
+        default_value = "model:builtin,temperature=0.8",
+        requires = "self_play"
+    )]
+    player: PlayerSpec,
+    /// Label only part I of N, counted from 1; the parts share no position
+    #[arg(long, value_name = "I/N", default_value = "1/1", value_parser = part)]
+    part: (u64, u64),
+    /// Seeds the sample, the random moves and self-play
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+}
+
+fn part(text: &str) -> Result<(u64, u64)> {
+    let numbers = text
+        .split_once('/')
+        .and_then(|(part, parts)| Some((part.parse().ok()?, parts.parse().ok()?)));
+    let (part, parts): (u64, u64) = numbers.context("expected I/N, such as 2/8")?;
+    ensure!((1..=parts).contains(&part), "I must be from 1 to N");
+    Ok((part - 1, parts))
+}
+
+impl Args {
+    pub fn run(self, global: &Global) -> Result<()> {
+        let inputs = Inputs::new(&self.inputs)?;
+        let Self { min_elo, sample, random_moves, part, seed, .. } = self;
+        let options = Options {
+            output: self.output,
+            engine: locate(global.engine.as_deref())?,
+            budget: self
+                .nodes
+                .map_or(Budget::Depth(self.depth), |nodes| Budget::Nodes(nodes.get())),
+            lines: self.lines.into(),
+            workers: self.workers.map_or(global.threads(), usize::from),
+            limit: self.limit.map(NonZeroU64::get),
+            selection: Selection { min_elo, sample, random_moves, part, seed },
+        };
+        interrupt::listen()?;
+        let report = match self.self_play {
+            Some(games) => {
+                let mut player = self.player.start(&global.resources(&global.compute()?))?;
+                annotate(&inputs, self_play(&mut *player, games, seed), &options)?
+            }
+            None => annotate(&inputs, std::iter::empty(), &options)?,
+        };
+
+        let tally = &report.tally;
+        let (labels, file) = (count(tally.positions), options.output.display());
+        let (new, time) = (count(tally.positions - report.resumed_from), duration(tally.seconds));
+        print(
+            global,
+            &report,
+            with_remarks(
+                format!("{file} holds {labels} labels; {new} were made in {time}."),
+                tally,
+            ),
+        )?;
+        if interrupt::requested() {
+            note("Stopped. Run the same command again to go on.");
+        } else {
+            suggest(global, &format!("tokenize {} -o shards", quoted(&options.output)));
+        }
+        Ok(())
+    }
+}

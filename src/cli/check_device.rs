@@ -1,0 +1,32 @@
+use anyhow::{Result, ensure};
+
+use super::options::Global;
+use super::output::print;
+use crate::ops::Compute;
+use crate::train::device_check::{Comparison, compare_with_cpu};
+
+/// Compare a device's outputs and gradients with the CPU's, for every architecture
+///
+/// With --device cpu it rehearses: the code that a GPU would run is run on the CPU.
+#[derive(clap::Args)]
+pub struct Args {}
+
+impl Args {
+    pub fn run(self, global: &Global) -> Result<()> {
+        let asked = global.compute()?;
+        let compute = if asked.is_gpu() || asked.is_bf16() { asked } else { Compute::REFERENCE };
+        let comparisons = compare_with_cpu(&compute)?;
+        let mut lines =
+            vec![format!("Relative differences of {compute} from the CPU kernels in f32:")];
+        lines.extend(comparisons.iter().map(|Comparison { architecture, outputs, gradients, update, passed }| {
+            let verdict = if *passed { "ok" } else { "FAILED" };
+            format!("  {architecture:<12} outputs {outputs:.1e}, gradients {gradients:.1e}, update {update:.1e}: {verdict}")
+        }));
+        print(global, &comparisons, lines)?;
+        ensure!(
+            comparisons.iter().all(|comparison| comparison.passed),
+            "{compute} disagrees with the CPU"
+        );
+        Ok(())
+    }
+}

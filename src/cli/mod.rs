@@ -1,0 +1,88 @@
+//! The command line: a file for each subcommand, with its options and one call into the library.
+
+mod analyse;
+mod annotate;
+mod check_device;
+mod eval;
+mod options;
+mod output;
+mod play;
+mod tokenize;
+mod train_sl;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::support::interrupt;
+use crate::support::progress::note;
+
+/// From chess games to a trained neural player and an honest rating.
+#[derive(Parser)]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  chessformer play
+  chessformer annotate games.pgn -o labels.jsonl.zst --limit 100000
+  chessformer tokenize labels.jsonl.zst -o shards
+  chessformer train-sl --config quickstart --data shards -o runs/first
+  chessformer eval --model runs/first"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: options::Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Annotate(annotate::Args),
+    Tokenize(tokenize::Args),
+    TrainSl(train_sl::Args),
+    Play(play::Args),
+    Eval(eval::Args),
+    #[command(alias = "analyze")]
+    Analyse(analyse::Args),
+    CheckDevice(check_device::Args),
+}
+
+/// Runs the program on the process's arguments.
+pub fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) if interrupt::requested() => ExitCode::from(interrupt::EXIT_CODE),
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has all that it wants, as with `| head`.
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|e| e.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            let label = console::style("error:").for_stderr().red().bold();
+            note(format!("{label} {error:#}").trim_end());
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Cli { command, global }: Cli) -> Result<()> {
+    // With this thread in the pool, a small job such as one move never changes threads.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(global.threads()).use_current_thread();
+    pool.build_global()?;
+    match command {
+        Command::Annotate(args) => args.run(&global),
+        Command::Tokenize(args) => args.run(&global),
+        Command::TrainSl(args) => args.run(&global),
+        Command::Play(args) => args.run(&global),
+        Command::Eval(args) => args.run(&global),
+        Command::Analyse(args) => args.run(&global),
+        Command::CheckDevice(args) => args.run(&global),
+    }
+}

@@ -1,0 +1,209 @@
+//! Labelling a stream of positions with an engine.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::selection::{Candidate, Selection, Selector};
+use super::teachers::Teachers;
+use crate::chess::{Game, Label, fen, position_key};
+use crate::formats::{Annotation, Inputs, Item, LabelFile, Tally};
+use crate::stockfish::Budget;
+use crate::support::interrupt;
+use crate::support::progress::{Progress, count, note};
+
+/// Positions queued for each engine, so that one slow search leaves no other engine idle.
+const QUEUE_PER_WORKER: usize = 64;
+/// After this many positions fail in a row, the fault is the engine's and not theirs.
+const MAX_FAILURES_IN_A_ROW: u32 = 5;
+
+pub struct Options {
+    pub output: PathBuf,
+    pub engine: PathBuf,
+    pub budget: Budget,
+    pub lines: usize,
+    pub workers: usize,
+    /// The number of labels that the output should hold.
+    pub limit: Option<u64>,
+    pub selection: Selection,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// Its `positions` are all the labels in the output.
+    #[serde(flatten)]
+    pub tally: Tally,
+    /// The labels that the output already held.
+    pub resumed_from: u64,
+}
+
+/// Labels the positions of `inputs` and then of `games`, skipping those that the output has.
+pub fn annotate(
+    inputs: &Inputs,
+    games: impl Iterator<Item = Result<Game>>,
+    options: &Options,
+) -> Result<Report> {
+    let started = Instant::now();
+    let mut tally = Tally::default();
+    let mut job = Job::start(options)?;
+    let resumed_from = job.written;
+    let run = || {
+        let flow =
+            inputs.read(&mut tally, |item, tally| job.take(item, inputs.share_read(), tally))?;
+        if flow.is_continue() {
+            let total = games.size_hint().1;
+            for (number, game) in games.enumerate() {
+                let share = total.map(|total| number as f64 / total as f64);
+                if job.take(Item::Game(game?.into()), share, &mut tally)?.is_break() {
+                    break;
+                }
+            }
+        }
+        while job.teachers.pending() > 0 && !interrupt::requested() {
+            job.write_next(&mut tally)?;
+        }
+        anyhow::Ok(())
+    };
+    // The labels made so far are saved even when the job fails.
+    run().and(job.file.close())?;
+    tally.positions = job.written;
+    tally.seconds = started.elapsed().as_secs_f64();
+    if job.written == 0 && !interrupt::requested() {
+        return Err(tally.nothing_found("position"));
+    }
+    Ok(Report { tally, resumed_from })
+}
+
+struct Job {
+    selector: Selector,
+    teachers: Teachers<Candidate>,
+    file: LabelFile,
+    /// Positions that an earlier run labelled, until the input reaches them again.
+    done: HashSet<u64>,
+    written: u64,
+    limit: u64,
+    queue_length: usize,
+    failures_in_a_row: u32,
+    progress: Progress,
+    /// How much of the input had been read when this run first needed the engine, and now.
+    share_read: Option<(f64, f64)>,
+    resumed_from: u64,
+}
+
+impl Job {
+    fn start(options: &Options) -> Result<Self> {
+        let teachers =
+            Teachers::start(&options.engine, options.budget, options.lines, options.workers)?;
+        let (mut done, mut written) = (HashSet::new(), 0);
+        let file = LabelFile::open(&options.output, |earlier| {
+            let theirs = earlier.teacher.as_deref().unwrap_or("another program");
+            ensure!(
+                theirs == teachers.name(),
+                "its labels come from \"{theirs}\", not \"{}\"; choose another output",
+                teachers.name()
+            );
+            done.insert(position_key(&earlier.label.situation.position));
+            written += 1;
+            Ok(())
+        })?;
+        if written > 0 {
+            note(format_args!(
+                "Resuming after the {} labels in {}.",
+                count(written),
+                options.output.display()
+            ));
+        }
+        Ok(Self {
+            selector: Selector::new(options.selection.clone()),
+            teachers,
+            file,
+            done,
+            written,
+            limit: options.limit.unwrap_or(u64::MAX),
+            queue_length: options.workers * QUEUE_PER_WORKER,
+            failures_in_a_row: 0,
+            progress: Progress::new("annotate", "labels").resumed_at(written, 0.0),
+            share_read: None,
+            resumed_from: written,
+        })
+    }
+
+    fn take(
+        &mut self,
+        item: Item,
+        share_read: Option<f64>,
+        tally: &mut Tally,
+    ) -> Result<ControlFlow<()>> {
+        for candidate in self.selector.select(item, tally) {
+            let position = candidate.0.position.clone();
+            if self.done.remove(&position_key(&position)) {
+                continue;
+            }
+            if self.must_stop() {
+                break;
+            }
+            let first = self.share_read.map(|(first, _)| first);
+            self.share_read = share_read.map(|now| (first.unwrap_or(now), now));
+            self.teachers.ask(position, candidate);
+            // Near the limit every answer is awaited, since a failure leaves room for one more.
+            while self.teachers.pending() as u64 >= self.room().max(1) && !interrupt::requested() {
+                self.write_next(tally)?;
+            }
+        }
+        Ok(if self.must_stop() { Break(()) } else { Continue(()) })
+    }
+
+    fn room(&self) -> u64 {
+        self.limit.saturating_sub(self.written).min(self.queue_length as u64)
+    }
+
+    fn must_stop(&self) -> bool {
+        self.written >= self.limit || interrupt::requested()
+    }
+
+    fn write_next(&mut self, tally: &mut Tally) -> Result<()> {
+        let Some(((situation, game), answer)) = self.teachers.next() else {
+            return Ok(());
+        };
+        let analysis = match answer {
+            Ok(analysis) => analysis,
+            Err(error) => {
+                self.failures_in_a_row += 1;
+                if self.failures_in_a_row == MAX_FAILURES_IN_A_ROW {
+                    return Err(error.context("the engine fails on every position"));
+                }
+                let message = format!("skipped {}: {error:#}", fen(&situation.position));
+                tally.reject("engine failure", message);
+                return Ok(());
+            }
+        };
+        let (best, score) = analysis.ranked[0];
+        let label = Label {
+            situation,
+            game,
+            best: Some(best),
+            score: Some(score),
+            ranked: analysis.ranked,
+        };
+        let teacher = Some(self.teachers.name().to_owned());
+        self.file.write(&Annotation { label, depth: Some(analysis.depth), teacher })?;
+        self.failures_in_a_row = 0;
+        self.written += 1;
+        self.progress.update(self.written, self.share_of_this_run(), String::new);
+        Ok(())
+    }
+
+    /// The job ends at the limit or at the end of the input, whichever is nearer.
+    fn share_of_this_run(&self) -> Option<f64> {
+        let of_limit =
+            (self.written - self.resumed_from) as f64 / (self.limit - self.resumed_from) as f64;
+        let of_input = self.share_read.filter(|&(first, now)| now > first);
+        let of_input = of_input.map(|(first, now)| (now - first) / (1.0 - first));
+        let of_limit = (self.limit < u64::MAX).then_some(of_limit);
+        of_limit.into_iter().chain(of_input).reduce(f64::max)
+    }
+}

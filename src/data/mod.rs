@@ -1,0 +1,14 @@
+//! From positions to labels, from labels to shards, and from shards to batches.
+
+pub mod annotate;
+mod dataset;
+mod loader;
+mod record;
+mod selection;
+mod shard;
+mod teachers;
+pub mod tokenize;
+
+pub use dataset::{Dataset, Split};
+pub use loader::{Loader, Pick, Source};
+pub use selection::Selection;

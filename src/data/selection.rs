@@ -1,0 +1,116 @@
+//! Which positions of the input are worth a label.
+
+use std::collections::HashSet;
+
+use rand::seq::IndexedRandom;
+use shakmaty::Position;
+
+use crate::chess::{Game, Situation, position_key};
+use crate::formats::{Item, Tally};
+use crate::support::random::{fraction, generator, hash};
+
+/// Random moves tried from one position, which may have few that are new.
+const RANDOM_TRIES: usize = 20;
+
+#[derive(Clone, Debug)]
+pub struct Selection {
+    /// Games in which both players have at least this rating.
+    pub min_elo: u32,
+    /// The share of each game's positions that is taken.
+    pub sample: f64,
+    /// The share of the positions from games that follow a random move.
+    pub random_moves: f64,
+    /// Which of how many parts to take, counted from 0.
+    pub part: (u64, u64),
+    pub seed: u64,
+}
+
+/// A position to label, and the game that it came from.
+pub(super) type Candidate = (Situation, Option<u64>);
+
+/// Applies a [`Selection`] to a stream. Its choices depend on the stream and the seed alone.
+pub(super) struct Selector {
+    selection: Selection,
+    seen: HashSet<u64>,
+    played: u64,
+    random: u64,
+}
+
+impl Selector {
+    pub fn new(selection: Selection) -> Self {
+        Self { selection, seen: HashSet::new(), played: 0, random: 0 }
+    }
+
+    pub fn select(&mut self, item: Item, tally: &mut Tally) -> Vec<Candidate> {
+        let mut chosen = Vec::new();
+        let listed = match item {
+            Item::Game(read) if !read.is_rated_at_least(self.selection.min_elo) => {
+                tally.skip("game below the rating");
+                Vec::new()
+            }
+            Item::Game(read) => {
+                tally.games += 1;
+                chosen = self.select_from_game(&read.game, tally);
+                Vec::new()
+            }
+            Item::Puzzle(puzzle) => {
+                tally.games += 1;
+                let id = Some(puzzle.line.id());
+                puzzle.solver_plies().map(|ply| (puzzle.line.situation_at(ply), id)).collect()
+            }
+            Item::Position(position) => vec![(position.into(), None)],
+            Item::Label(annotation) => vec![(annotation.label.situation, annotation.label.game)],
+        };
+        chosen.extend(listed.into_iter().filter(|(situation, _)| self.admit(situation, tally)));
+        let (part, parts) = self.selection.part;
+        chosen.retain(|(situation, _)| hash([position_key(&situation.position)]) % parts == part);
+        chosen
+    }
+
+    fn select_from_game(&mut self, game: &Game, tally: &mut Tally) -> Vec<Candidate> {
+        let Selection { sample, random_moves: share, seed, .. } = self.selection;
+        let id = game.id();
+        let mut chosen = Vec::new();
+        for ply in (0..=game.moves().len()).filter(|&ply| fraction([seed, id, ply as u64]) < sample)
+        {
+            let situation = game.situation_at(ply);
+            let legal = situation.position.legal_moves();
+            // That a game ends in mate is not worth reporting.
+            if legal.is_empty() || !self.admit(&situation, tally) {
+                continue;
+            }
+            self.played += 1;
+            let owed = if share < 1.0 {
+                chosen.push((situation, Some(id)));
+                (self.played as f64 * share / (1.0 - share)).round() as u64
+            } else {
+                self.played
+            };
+            let mut rng = generator([seed, id, ply as u64, 1]);
+            for _ in 0..RANDOM_TRIES {
+                if self.random >= owed {
+                    break;
+                }
+                let random = *legal.choose(&mut rng).expect("there is a legal move");
+                let next = game.situation_after(ply, random);
+                let is_playable = !next.position.legal_moves().is_empty();
+                let was_played = game.moves().get(ply) == Some(&random);
+                if is_playable && !was_played && self.seen.insert(position_key(&next.position)) {
+                    self.random += 1;
+                    chosen.push((next, Some(id)));
+                }
+            }
+        }
+        chosen
+    }
+
+    fn admit(&mut self, situation: &Situation, tally: &mut Tally) -> bool {
+        if situation.position.legal_moves().is_empty() {
+            tally.skip("no legal move");
+            return false;
+        }
+        let is_new = self.seen.insert(position_key(&situation.position));
+        tally.duplicates += u64::from(!is_new);
+        is_new
+    }
+}

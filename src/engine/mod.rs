@@ -1,0 +1,83 @@
+//! Everything that can choose a move. It knows nothing of UCI or of terminals.
+
+mod evaluator;
+mod external;
+mod neural;
+mod one_pass;
+mod spec;
+mod value_search;
+
+use anyhow::Result;
+use rand::seq::IndexedRandom;
+use shakmaty::{Move, Position};
+
+pub use evaluator::{Evaluation, Evaluator};
+pub use neural::{NeuralPlayer, Opinion, Search, SearchOptions};
+pub use spec::{LADDER_NODES, PlayerSpec, Resources, Strength};
+
+use crate::chess::Game;
+use crate::support::random::generator;
+
+/// A game in which a player is to move. It has a legal move.
+#[derive(Clone, Copy)]
+pub struct Turn<'a> {
+    pub game: &'a Game,
+    /// Tells the game from all others, and seeds whatever is random in it.
+    pub id: u64,
+}
+
+impl Turn<'_> {
+    fn seed(&self) -> u64 {
+        crate::support::random::hash([self.id, self.game.moves().len() as u64])
+    }
+
+    /// A legal move drawn at random, the same whenever this turn comes.
+    pub fn random_move(&self) -> Move {
+        *self
+            .game
+            .position()
+            .legal_moves()
+            .choose(&mut generator([self.seed()]))
+            .expect("a turn has a legal move")
+    }
+}
+
+#[derive(Debug)]
+pub enum Answer {
+    Move(Move),
+    /// The player named something that is not a legal move.
+    Illegal,
+    /// The player crashed or hung in this game.
+    Failed(anyhow::Error),
+}
+
+pub trait Player: Send {
+    /// What reports and PGN call it, with its settings.
+    fn name(&self) -> String;
+
+    /// How many games it should have in progress at once.
+    fn capacity(&self) -> usize;
+
+    /// An answer for each turn.
+    fn choose(&mut self, turns: &[Turn]) -> Result<Vec<Answer>>;
+
+    /// Tells it that a game is over.
+    fn forget(&mut self, _id: u64) {}
+}
+
+/// Plays any legal move.
+pub struct RandomPlayer;
+
+impl Player for RandomPlayer {
+    fn name(&self) -> String {
+        "random".into()
+    }
+
+    fn capacity(&self) -> usize {
+        usize::MAX
+    }
+
+    fn choose(&mut self, turns: &[Turn]) -> Result<Vec<Answer>> {
+        Ok(turns.iter().map(|turn| Answer::Move(turn.random_move())).collect())
+    }
+}

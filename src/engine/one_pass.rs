@@ -1,0 +1,30 @@
+//! The search that is none: the policy of one pass.
+
+use shakmaty::Move;
+
+use super::Evaluation;
+use crate::chess::Game;
+
+/// The value from which a draw is a loss of something.
+const AHEAD: f32 = 0.1;
+/// The policy that a move needs for it to be played instead of a draw. The network's dislike of
+/// the rest usually has a reason.
+const PLAUSIBLE: f32 = 0.01;
+
+/// The logarithm of each move's probability, without the moves that give a lead away for a draw.
+pub fn preferences(game: &Game, root: &Evaluation, steers: bool) -> Vec<(Move, f32)> {
+    let mut policy = root.policy.clone();
+    if steers && root.value > AHEAD {
+        policy.retain(|&(legal, _)| !heads_for_a_draw(game, legal));
+        if policy.first().is_none_or(|&(_, likeliest)| likeliest < PLAUSIBLE) {
+            policy.clone_from(&root.policy);
+        }
+    }
+    policy.into_iter().map(|(legal, probability)| (legal, probability.ln())).collect()
+}
+
+/// Whether a move draws at once, or goes back to a position that the game has already had.
+pub fn heads_for_a_draw(game: &Game, legal: Move) -> bool {
+    let next = game.situation_after(game.moves().len(), legal);
+    next.ending().map_or(next.repetitions > 1, |ending| ending.winner().is_none())
+}

@@ -1,0 +1,194 @@
+//! Players by name: `random`, `stockfish:skill=4`, `uci:PATH`, `model:M,search=value`.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::external::ExternalPlayer;
+use super::{NeuralPlayer, Player, RandomPlayer, SearchOptions};
+use crate::model::Checkpoint;
+use crate::ops::Compute;
+use crate::stockfish::{Budget, Launcher, locate};
+
+/// An engine's nodes a move unless told otherwise. A skill level grows stronger with nodes, so
+/// its rating holds at this budget alone.
+pub const LADDER_NODES: u64 = 50_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PlayerSpec {
+    Random,
+    /// Stockfish, unless there is a `program`.
+    Engine {
+        program: Option<PathBuf>,
+        strength: Strength,
+        budget: Budget,
+    },
+    Model {
+        source: String,
+        options: SearchOptions,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strength {
+    Full,
+    Skill(u32),
+    Elo(u32),
+}
+
+/// What players are made with.
+pub struct Resources<'a> {
+    pub compute: &'a Compute,
+    /// Where Stockfish is, if the user said.
+    pub stockfish: Option<&'a Path>,
+}
+
+impl PlayerSpec {
+    pub fn start(&self, resources: &Resources) -> Result<Box<dyn Player>> {
+        Ok(match self {
+            Self::Random => Box::new(RandomPlayer),
+            Self::Model { source, options } => {
+                Box::new(NeuralPlayer::open(source, *options, resources.compute)?)
+            }
+            Self::Engine { program, strength, budget } => {
+                let (options, described) = match strength {
+                    Strength::Full => (Vec::new(), None),
+                    Strength::Skill(level) => {
+                        (vec![("Skill Level", level.to_string())], Some(format!("skill {level}")))
+                    }
+                    Strength::Elo(elo) => {
+                        let options = vec![
+                            ("UCI_LimitStrength", "true".into()),
+                            ("UCI_Elo", elo.to_string()),
+                        ];
+                        (options, Some(format!("UCI_Elo {elo}")))
+                    }
+                };
+                let program = locate(program.as_deref().or(resources.stockfish))?;
+                Box::new(ExternalPlayer::start(Launcher { program, options }, *budget, described)?)
+            }
+        })
+    }
+}
+
+impl FromStr for PlayerSpec {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (kind, rest) = text.split_once(':').unwrap_or((text, ""));
+        let mut parts = rest.split(',').map(str::trim);
+        match kind.trim().to_ascii_lowercase().as_str() {
+            "random" if rest.is_empty() => Ok(Self::Random),
+            "stockfish" => parse_engine(None, settings(parts)),
+            "uci" => {
+                let program =
+                    parts.next().filter(|path| !path.is_empty()).context("expected uci:PATH")?;
+                parse_engine(Some(program.into()), settings(parts))
+            }
+            "model" => {
+                let source = parts
+                    .next()
+                    .filter(|source| !source.is_empty())
+                    .unwrap_or(Checkpoint::BUILT_IN);
+                Ok(Self::Model {
+                    source: source.to_owned(),
+                    options: parse_search(settings(parts))?,
+                })
+            }
+            _ => bail!(
+                "a player is random, stockfish:skill=4, stockfish:elo=1500, stockfish:depth=1, uci:PATH or model:M,search=value"
+            ),
+        }
+    }
+}
+
+/// Splits `key=value` parts.
+fn settings<'a>(parts: impl Iterator<Item = &'a str>) -> Vec<(String, &'a str)> {
+    let pairs = parts
+        .filter(|part| !part.is_empty())
+        .map(|part| part.split_once('=').unwrap_or((part, "")));
+    pairs.map(|(key, value)| (key.trim().to_ascii_lowercase(), value.trim())).collect()
+}
+
+fn number<T: FromStr + PartialOrd + From<u8>>(key: &str, value: &str, least: u8) -> Result<T> {
+    let parsed = value.parse().ok().filter(|number| *number >= T::from(least));
+    parsed.with_context(|| format!("{key} takes a number from {least} up, not {value:?}"))
+}
+
+fn parse_engine(program: Option<PathBuf>, settings: Vec<(String, &str)>) -> Result<PlayerSpec> {
+    let (mut strengths, mut budgets) = (Vec::new(), Vec::new());
+    for (key, value) in settings {
+        match key.as_str() {
+            "skill" => strengths.push(Strength::Skill(number(&key, value, 0)?)),
+            "elo" => strengths.push(Strength::Elo(number(&key, value, 0)?)),
+            "depth" => budgets.push(Budget::Depth(number(&key, value, 1)?)),
+            "nodes" => budgets.push(Budget::Nodes(number(&key, value, 1)?)),
+            _ => bail!("an engine takes skill, elo, depth and nodes, not {key}"),
+        }
+    }
+    ensure!(
+        strengths.len() < 2 && budgets.len() < 2,
+        "give one of skill and elo, and one of depth and nodes"
+    );
+    let strength = strengths.pop().unwrap_or(Strength::Full);
+    Ok(PlayerSpec::Engine {
+        program,
+        strength,
+        budget: budgets.pop().unwrap_or(Budget::Nodes(LADDER_NODES)),
+    })
+}
+
+fn parse_search(settings: Vec<(String, &str)>) -> Result<SearchOptions> {
+    let mut options = SearchOptions::default();
+    for (key, value) in settings {
+        match (key.as_str(), value) {
+            ("search", _) => options.search = value.parse()?,
+            ("nodes", _) => options.nodes = Some(number(&key, value, 1)?),
+            ("temperature", _) => options.temperature = number(&key, value, 0)?,
+            ("raw", "" | "true" | "false") => options.raw = value != "false",
+            _ => bail!("a model takes search, nodes, temperature and raw, not {key}={value}"),
+        }
+    }
+    Ok(options)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Search;
+
+    #[test]
+    fn names_become_players() {
+        let engine = |program: Option<&str>, strength, budget| PlayerSpec::Engine {
+            program: program.map(Into::into),
+            strength,
+            budget,
+        };
+        let options =
+            SearchOptions { search: Search::Value, nodes: Some(9), temperature: 0.5, raw: true };
+        for (text, expected) in [
+            ("Stockfish: Skill = 4", engine(None, Strength::Skill(4), Budget::Nodes(LADDER_NODES))),
+            (
+                "uci:C:\\engine.exe,depth=2",
+                engine(Some("C:\\engine.exe"), Strength::Full, Budget::Depth(2)),
+            ),
+            (
+                "model:hf:a/b,search=value,nodes=9,temperature=0.5,raw",
+                PlayerSpec::Model { source: "hf:a/b".into(), options },
+            ),
+        ] {
+            assert_eq!(text.parse::<PlayerSpec>().unwrap(), expected);
+        }
+        for wrong in [
+            "",
+            "uci",
+            "stockfish:level=3",
+            "stockfish:depth=0",
+            "stockfish:skill=1,elo=1500",
+            "model:m,temperature=nan",
+        ] {
+            assert!(wrong.parse::<PlayerSpec>().is_err(), "{wrong}");
+        }
+    }
+}

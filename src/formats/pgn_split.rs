@@ -1,0 +1,98 @@
+//! Cuts PGN into games.
+//!
+//! `pgn-reader` ends a game at any blank line and counts no lines. Cutting first keeps a game with
+//! blank lines whole, gives errors a place, and stops a broken game from swallowing the next.
+
+/// The text of one game, without blank lines.
+#[derive(Default)]
+pub struct GameText {
+    pub text: String,
+    pub first_line: u64,
+}
+
+#[derive(Default)]
+pub struct Splitter {
+    game: GameText,
+    has_moves: bool,
+    has_result: bool,
+    in_comment: bool,
+    after_blank: bool,
+}
+
+/// Whether a line looks like `[Name "value"]`, and not like `[%clk ...]` in a wrapped comment.
+pub fn is_tag(line: &str) -> bool {
+    let name = line.strip_prefix('[').and_then(|rest| rest.split_once('"'));
+    name.is_some_and(|(name, _)| name.trim().chars().all(|c| c.is_alphanumeric() || c == '_'))
+}
+
+/// Whether a line begins with White's first move, as a game without tags does.
+pub fn is_first_move(line: &str) -> bool {
+    let first = line.strip_prefix("1.").and_then(|rest| rest.split_whitespace().next());
+    first.is_some_and(|word| {
+        shakmaty::san::SanPlus::from_ascii(word.trim_end_matches(['!', '?']).as_bytes()).is_ok()
+    })
+}
+
+impl Splitter {
+    /// Takes the next line, and returns the game that it shows to be over.
+    pub fn push(&mut self, line: &str, number: u64) -> Option<GameText> {
+        if line.is_empty() || line.starts_with('%') && !self.in_comment {
+            self.after_blank = true;
+            return None;
+        }
+        let opens_game = line.starts_with("[Event ");
+        let tag = is_tag(line) && (!self.in_comment || opens_game);
+        let starts_game = if tag {
+            self.has_moves || opens_game && self.after_blank
+        } else {
+            let is_break = self.has_result || self.after_blank && self.has_moves;
+            is_break && !self.in_comment && is_first_move(line)
+        };
+        let finished = if starts_game { self.finish() } else { None };
+        self.after_blank = false;
+        // Whatever follows the result, such as a title above the next game, is not a move.
+        if self.has_result {
+            return None;
+        }
+        if self.game.text.is_empty() {
+            self.game.first_line = number;
+        }
+        if !tag {
+            self.scan_moves(line);
+            // Indented, a wrapped comment or result cannot pass for a tag or an escape.
+            self.game.text.push(' ');
+        }
+        self.game.text.push_str(line);
+        self.game.text.push('\n');
+        finished
+    }
+
+    /// The size of the game so far.
+    pub fn len(&self) -> usize {
+        self.game.text.len()
+    }
+
+    /// Whether the game so far has reached its result.
+    pub fn is_complete(&self) -> bool {
+        self.has_result
+    }
+
+    /// Returns the game so far, and starts afresh.
+    pub fn finish(&mut self) -> Option<GameText> {
+        Some(std::mem::take(self).game).filter(|game| !game.text.is_empty())
+    }
+
+    fn scan_moves(&mut self, mut line: &str) {
+        self.has_moves = true;
+        while let Some(at) = memchr::memchr3(b'{', b'}', b';', line.as_bytes()) {
+            match line.as_bytes()[at] {
+                b';' if !self.in_comment => return,
+                b';' => {}
+                brace => self.in_comment = brace == b'{',
+            }
+            line = &line[at + 1..];
+        }
+        let last_word = line.rsplit([' ', '\t']).next().unwrap_or("");
+        self.has_result = !self.in_comment && ["1-0", "0-1", "1/2-1/2", "*"].contains(&last_word);
+    }
+}

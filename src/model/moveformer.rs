@@ -1,0 +1,228 @@
+//! The default model: attention among the pieces, then from each legal move to the pieces.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::layers::{Block, BlockShape, Dense, Norm, QUIET};
+use super::{Heads, LegalMoves, Loss, Model};
+use crate::chess::{Label, Score, Situation};
+use crate::encode::pieces::{MOVE_FEATURES, PIECE_FEATURES, Tokens};
+use crate::ops::{
+    Gather, Gelu, Graph, Init, Layout, Node, PolicyLoss, PolicyMeasure, Pool, Role, ValueLoss,
+    ValueMeasure, softmax,
+};
+
+const EMBEDDING_DEVIATION: f32 = 0.1;
+/// What a centipawn and a mate in one add to a move's merit, on top of its win probability, so that
+/// a won position still has a best move.
+const MERIT_OF_A_CENTIPAWN: f32 = 1e-4;
+const MERIT_OF_MATE_IN_ONE: f32 = 0.4;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub width: usize,
+    /// Blocks of attention among the pieces.
+    pub layers: usize,
+    pub head_width: usize,
+    /// The feed-forward layers' width, as a multiple of `width`.
+    pub expansion: usize,
+    pub dropout: f64,
+    pub value_weight: f64,
+    /// How sharply the policy target prefers the teacher's better moves.
+    pub policy_temperature: f64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            width: 64,
+            layers: 3,
+            head_width: 16,
+            expansion: 2,
+            dropout: 0.0,
+            value_weight: 2.0,
+            policy_temperature: 0.02,
+        }
+    }
+}
+
+pub struct Moveformer {
+    config: Config,
+    layout: Layout,
+    piece_table: Node,
+    blocks: Vec<Block>,
+    piece_norm: Norm,
+    piece_to_move: Dense,
+    move_table: Node,
+    move_block: Block,
+    move_norm: Norm,
+    policy: Dense,
+    value_from_pieces: Dense,
+    value_from_moves: Dense,
+    value: Dense,
+}
+
+impl Moveformer {
+    pub fn new(config: Config) -> Self {
+        let width = config.width;
+        let shape = BlockShape {
+            width,
+            heads: width / config.head_width,
+            feed_forward: width * config.expansion,
+            is_gated: false,
+            is_biased: true,
+            dropout: config.dropout as f32,
+        };
+        let table = |layout: &mut Layout, name: &str, features: &[u32]| {
+            let shape = [features.iter().sum::<u32>() as usize, width];
+            layout.add(name, &shape, Role::Table, Init::Normal(EMBEDDING_DEVIATION))
+        };
+        let mut layout = Layout::default();
+        let l = &mut layout;
+        Self {
+            piece_table: table(l, "piece_embed.weight", &PIECE_FEATURES),
+            blocks: (0..config.layers)
+                .map(|at| Block::new(l, &format!("blocks.{at}"), shape, false))
+                .collect(),
+            piece_norm: Norm::new(l, "piece_norm", width),
+            piece_to_move: Dense::new(l, "piece_to_move", [width, width], Role::Hidden, QUIET),
+            move_table: table(l, "move_embed.weight", &MOVE_FEATURES),
+            move_block: Block::new(l, "move_block", shape, true),
+            move_norm: Norm::new(l, "move_norm", width),
+            policy: Dense::new(l, "policy", [1, width], Role::Head, QUIET),
+            value_from_pieces: Dense::biased(
+                l,
+                "value_from_pieces",
+                [width, width],
+                Role::Hidden,
+                1.0,
+            ),
+            value_from_moves: Dense::new(l, "value_from_moves", [width, width], Role::Hidden, 1.0),
+            value: Dense::biased(l, "value", [1, width], Role::Head, QUIET),
+            config,
+            layout,
+        }
+    }
+
+    /// A softmax of the merits of the teacher's lines, or all on the move that was played.
+    fn policy_target(&self, label: &Label, moves: &[shakmaty::Move], target: &mut [f32]) {
+        let temperature = self.config.policy_temperature as f32;
+        let mut shares: Vec<f32> =
+            label.ranked.iter().map(|&(_, score)| merit(score) / temperature).collect();
+        softmax(&mut shares);
+        let ranked = label.ranked.iter().map(|&(legal, _)| legal).zip(shares);
+        let played = label.best.filter(|_| label.ranked.is_empty()).map(|legal| (legal, 1.0));
+        for (wanted, share) in ranked.chain(played) {
+            let place = moves.iter().position(|&legal| legal == wanted);
+            target[place.expect("a label's moves are legal")] = share;
+        }
+    }
+}
+
+fn merit(score: Score) -> f32 {
+    let haste = match score {
+        Score::Mate(moves) if moves != 0 => MERIT_OF_MATE_IN_ONE / moves as f32,
+        _ => 0.0,
+    };
+    score.win_probability() + MERIT_OF_A_CENTIPAWN * score.centipawns() as f32 + haste
+}
+
+impl Model for Moveformer {
+    fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    fn slice_len(&self) -> usize {
+        std::env::var("SLICE").map_or(16, |s| s.parse().unwrap())
+    }
+
+    fn learns_from_mirrors(&self) -> bool {
+        true
+    }
+
+    fn forward(&self, graph: &mut Graph, situations: &[&Situation]) -> Heads {
+        let mut tokens = Tokens::default();
+        situations.iter().for_each(|situation| tokens.push(&situation.position));
+        let Tokens { piece_ids, move_ids, movers, moves, among_pieces, moves_to_pieces } = tokens;
+        let (among_pieces, moves_to_pieces) = (Arc::new(among_pieces), Arc::new(moves_to_pieces));
+        let (piece_spans, spans) = (among_pieces.keys.clone(), moves_to_pieces.queries.clone());
+
+        // [pieces, width]
+        let (table, ids_per_row) = (self.piece_table, PIECE_FEATURES.len());
+        let mut pieces = graph.apply(Gather { table, ids: piece_ids, ids_per_row, onto: None });
+        for block in &self.blocks {
+            pieces = block.forward(graph, pieces, None, &among_pieces, None);
+        }
+        let pieces = self.piece_norm.forward(graph, pieces);
+
+        // [moves, width]
+        let projected = self.piece_to_move.forward(graph, pieces);
+        let onto = Some(graph.apply(Gather::rows(projected, movers)));
+        let (table, ids_per_row) = (self.move_table, MOVE_FEATURES.len());
+        let candidates = graph.apply(Gather { table, ids: move_ids, ids_per_row, onto });
+        let candidates =
+            self.move_block.forward(graph, candidates, Some(pieces), &moves_to_pieces, None);
+        let candidates = self.move_norm.forward(graph, candidates);
+        let logits = self.policy.forward(graph, candidates);
+
+        // [positions, width]
+        let board = graph.apply(Pool { x: pieces, spans: piece_spans, logits: None });
+        let plan = graph.apply(Pool { x: candidates, spans: spans.clone(), logits: Some(logits) });
+        let hidden = self.value_from_pieces.forward(graph, board);
+        let hidden = self.value_from_moves.add_onto(graph, plan, hidden, 0.0);
+        let hidden = graph.apply(Gelu(hidden));
+        let value = self.value.forward(graph, hidden);
+        Heads {
+            logits,
+            value,
+            legal: LegalMoves { spans, places: (0..moves.len()).collect(), moves },
+        }
+    }
+
+    fn losses(&self, graph: &mut Graph, heads: &Heads, labels: &[Label]) -> Vec<Loss> {
+        let spans = heads.legal.spans.clone();
+        let mut target = vec![0.0; spans.rows()];
+        for (label, span) in labels.iter().zip(spans.iter()) {
+            self.policy_target(label, &heads.legal.moves[span.clone()], &mut target[span]);
+        }
+        let measure = PolicyMeasure::CrossEntropy;
+        let policy = graph.apply(PolicyLoss { logits: heads.logits, spans, target, measure });
+        let target = labels.iter().map(|label| label.score.map(Score::win_probability)).collect();
+        let value =
+            graph.apply(ValueLoss { x: heads.value, target, measure: ValueMeasure::Logistic });
+        vec![Loss::policy(policy, labels), Loss::value(value, labels, self.config.value_weight)]
+    }
+
+    fn value(&self, output: f32) -> f32 {
+        (output / 2.0).tanh()
+    }
+
+    fn value_of_score(&self, score: Score) -> f32 {
+        2.0 * score.win_probability() - 1.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn merit_orders_scores_even_when_the_game_is_decided() {
+        use Score::{Cp, Mate};
+        let rising = [
+            Mate(-1),
+            Mate(-9),
+            Cp(-6000),
+            Cp(-5000),
+            Cp(0),
+            Cp(5000),
+            Cp(6000),
+            Mate(9),
+            Mate(2),
+            Mate(1),
+        ];
+        assert!(rising.map(merit).is_sorted_by(|worse, better| worse + 0.02 < *better));
+    }
+}

@@ -1,0 +1,99 @@
+//! The non-linearities of feed-forward layers.
+
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use candle_core::{Result, Tensor};
+
+use super::buffer::Buffer;
+use super::graph::{Gradients, Node, Op, Tensors, Values};
+use super::kernels::simd::*;
+
+/// `x` times the normal distribution function of `x`: the exact GELU, not the tanh form.
+pub struct Gelu(pub Node);
+
+impl Op for Gelu {
+    fn shape(&self) -> (usize, usize) {
+        (self.0.rows, self.0.cols)
+    }
+
+    fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
+        tensors[self.0].gelu_erf()
+    }
+
+    /// The memo is the slope, which shares its exponential with the value.
+    fn forward(&self, values: &Values, memo: &mut Buffer) -> Buffer {
+        let x = &values[self.0];
+        let mut y = Buffer::dirty(x.len());
+        *memo = Buffer::dirty(x.len());
+        let (out, slope) = (&mut y[..x.len()], &mut memo[..x.len()]);
+        vectorised!(simd => for at in steps(x.len()) {
+            let x = load(simd, &x[at..]);
+            let bell = exp(simd, x * x * -0.5);
+            // Abramowitz and Stegun's formula 7.1.26 for erf, good to 1.5e-7.
+            let t = splat(simd, 1.0) / x.abs().mul_add(0.327_591_1 * FRAC_1_SQRT_2, 1.0);
+            let mut series = splat(simd, 1.061_405_4);
+            for coefficient in [-1.453_152, 1.421_413_8, -0.284_496_72, 0.254_829_6] {
+                series = series.mul_add(t, coefficient);
+            }
+            let below = (series * t).mul_add(-bell, 1.0).copysign(x).mul_add(0.5, 0.5);
+            store(x * below, &mut out[at..]);
+            store((x * bell).mul_add(FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0, below), &mut slope[at..]);
+        });
+        y
+    }
+
+    fn backward(&self, _: &Values, memo: &[f32], mut dy: Buffer, gradients: &mut Gradients) {
+        vectorised!(_ => dy.iter_mut().zip(memo).for_each(|(dy, slope)| *dy *= slope));
+        gradients.add(self.0, dy);
+    }
+}
+
+/// `silu(gate) * up`, from rows that hold `gate` and then `up`.
+pub struct SwiGlu(pub Node);
+
+impl Op for SwiGlu {
+    fn shape(&self) -> (usize, usize) {
+        (self.0.rows, self.0.cols / 2)
+    }
+
+    fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
+        candle_nn::ops::swiglu(&tensors[self.0])
+    }
+
+    fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {
+        let (rows, width) = self.shape();
+        let mut y = Buffer::dirty(rows * width);
+        let rows = values[self.0].chunks_exact(2 * width).zip(y.chunks_exact_mut(width));
+        vectorised!(simd => for (x, y) in rows {
+            let (gate, up) = x.split_at(width);
+            for at in steps(width) {
+                let gate = load(simd, &gate[at..]);
+                store(gate * sigmoid(simd, gate) * load(simd, &up[at..]), &mut y[at..]);
+            }
+        });
+        y
+    }
+
+    fn backward(&self, values: &Values, _: &[f32], dy: Buffer, gradients: &mut Gradients) {
+        let width = self.shape().1;
+        let mut dx = Buffer::dirty(self.0.size());
+        let rows = values[self.0].chunks_exact(2 * width).zip(dx.chunks_exact_mut(2 * width));
+        vectorised!(simd => for ((x, dx), dy) in rows.zip(dy.chunks_exact(width)) {
+            let ((gate, up), (d_gate, d_up)) = (x.split_at(width), dx.split_at_mut(width));
+            for at in steps(width) {
+                let (gate, dy) = (load(simd, &gate[at..]), load(simd, &dy[at..]));
+                let open = sigmoid(simd, gate);
+                let silu = gate * open;
+                let slope = open + silu - silu * open;
+                store(dy * slope * load(simd, &up[at..]), &mut d_gate[at..]);
+                store(dy * silu, &mut d_up[at..]);
+            }
+        });
+        gradients.add(self.0, dx);
+    }
+}
+
+#[inline(always)]
+fn sigmoid<S: Simd>(simd: S, x: Lanes<S>) -> Lanes<S> {
+    splat(simd, 1.0) / (exp(simd, -x) + 1.0)
+}

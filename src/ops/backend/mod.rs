@@ -1,0 +1,56 @@
+//! Where a model's weights live and its graphs run.
+
+mod device;
+mod plain;
+mod tuned;
+
+use anyhow::Result;
+
+pub use device::{Compute, DeviceChoice, Precision};
+
+use super::{Graph, Update, Weights};
+
+/// The values of the nodes that one graph asked for, in order.
+pub type Outputs = Vec<Vec<f32>>;
+
+/// The numbers that a backend keeps for each weight.
+#[derive(Clone, Copy, Debug)]
+pub enum Store {
+    Weights,
+    Gradients,
+    /// The optimizer's first or second moment: 0 or 1.
+    Moment(usize),
+}
+
+pub trait Backend: Send + Sync {
+    /// How many positions one graph should hold, given the model's choice for a CPU's cache.
+    fn slice_len(&self, cache_sized: usize) -> usize;
+
+    /// Runs the graphs forwards.
+    fn evaluate(&self, graphs: &[Graph]) -> Result<Vec<Outputs>>;
+
+    /// Runs the graphs forwards and backwards, at most `at_once` of them at a time, and adds to
+    /// the gradients. The sums do not depend on the number of threads.
+    fn accumulate(&mut self, graphs: &[Graph], at_once: usize) -> Result<Vec<Outputs>>;
+
+    fn gradient_norm(&self) -> Result<f32>;
+
+    /// Takes an optimizer step and clears the gradients.
+    fn update(&mut self, update: &Update) -> Result<()>;
+
+    fn read(&self, store: Store) -> Result<Weights>;
+
+    /// Restores the optimizer's moments, for a resumed run.
+    fn set_moments(&mut self, moments: [Weights; 2]) -> Result<()>;
+}
+
+/// The distance between two vectors, as a share of the length of `expected`. Not a number if
+/// either holds one, so test it with `<`.
+pub fn relative_difference(found: &[f32], expected: &[f32]) -> f32 {
+    // Keeps rounding noise from looking large beside a gradient that is zero.
+    const FLOOR: f64 = 1e-5;
+    assert_eq!(found.len(), expected.len());
+    let difference: Vec<f32> = found.iter().zip(expected).map(|(a, b)| a - b).collect();
+    let length = |values: &[f32]| super::kernels::sum_of_squares(values).sqrt();
+    (length(&difference) / length(expected).max(FLOOR)) as f32
+}

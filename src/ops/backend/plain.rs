@@ -1,0 +1,142 @@
+//! Runs the plain definitions with candle, on any of its devices.
+
+use anyhow::{Context, Result};
+use candle_core::{DType, Device, Tensor, Var};
+
+use super::{Backend, Outputs, Store};
+use crate::ops::graph::Tensors;
+use crate::ops::{Graph, Layout, Update, Weights};
+
+/// Large enough to fill a GPU. `train.micro_batch` lowers it.
+const SLICE_LEN: usize = 1024;
+
+pub struct Plain {
+    layout: Layout,
+    device: Device,
+    product_type: DType,
+    weights: Vec<Var>,
+    /// These two are empty until training needs them.
+    gradients: Vec<Tensor>,
+    moments: Vec<[Tensor; 2]>,
+}
+
+impl Plain {
+    pub fn new(
+        layout: &Layout,
+        weights: Weights,
+        device: &Device,
+        product_type: DType,
+    ) -> Result<Self> {
+        let weights = upload(layout, weights, device)?;
+        let weights = weights.iter().map(Var::from_tensor).collect::<Result<_, _>>()?;
+        let (layout, device) = (layout.clone(), device.clone());
+        Ok(Self {
+            layout,
+            device,
+            product_type,
+            weights,
+            gradients: Vec::new(),
+            moments: Vec::new(),
+        })
+    }
+
+    fn forward(&self, graph: &Graph, weight: impl Fn(&Var) -> Tensor) -> Result<Tensors> {
+        let nodes = self.weights.iter().map(weight).collect();
+        let mut tensors = Tensors { nodes, product_type: self.product_type };
+        for op in &graph.ops {
+            let result = op.plain(&tensors)?;
+            tensors.nodes.push(result);
+        }
+        Ok(tensors)
+    }
+
+    fn zeros(&self) -> Result<Vec<Tensor>> {
+        Ok(self.weights.iter().map(|weight| weight.zeros_like()).collect::<Result<_, _>>()?)
+    }
+}
+
+fn upload(layout: &Layout, values: Weights, device: &Device) -> Result<Vec<Tensor>> {
+    let shapes =
+        layout.parameters().iter().map(|parameter| (parameter.node.rows, parameter.node.cols));
+    shapes.zip(values).map(|(shape, values)| Ok(Tensor::from_vec(values, shape, device)?)).collect()
+}
+
+fn download<'a>(tensors: impl Iterator<Item = &'a Tensor>) -> Result<Vec<Vec<f32>>> {
+    tensors.map(|tensor| Ok(tensor.flatten_all()?.to_vec1()?)).collect()
+}
+
+impl Backend for Plain {
+    fn slice_len(&self, _: usize) -> usize {
+        SLICE_LEN
+    }
+
+    fn evaluate(&self, graphs: &[Graph]) -> Result<Vec<Outputs>> {
+        let run = |graph: &Graph| {
+            // Detached weights keep candle from recording the pass.
+            let tensors = self.forward(graph, |weight| weight.detach())?;
+            download(graph.outputs.iter().map(|&node| &tensors[node]))
+        };
+        graphs.iter().map(run).collect()
+    }
+
+    fn accumulate(&mut self, graphs: &[Graph], _: usize) -> Result<Vec<Outputs>> {
+        if self.gradients.is_empty() {
+            self.gradients = self.zeros()?;
+        }
+        let run = |graph: &Graph| {
+            let tensors = self.forward(graph, |weight| weight.as_tensor().clone())?;
+            let mut objective = Tensor::new(0f32, &self.device)?;
+            for &(node, weight) in &graph.objective {
+                objective = (objective + (tensors[node].sum_all()? * f64::from(weight))?)?;
+            }
+            let found = objective.backward()?;
+            for (index, parameter) in self.layout.parameters().iter().enumerate() {
+                // Some of candle's operations cut the gradient without a word.
+                let gradient = found.get(&self.weights[index]);
+                let gradient = gradient
+                    .with_context(|| format!("{} got no gradient", parameter.parts[0].0))?;
+                self.gradients[index] = (&self.gradients[index] + gradient.detach())?;
+            }
+            download(graph.outputs.iter().map(|&node| &tensors[node]))
+        };
+        graphs.iter().map(run).collect()
+    }
+
+    fn gradient_norm(&self) -> Result<f32> {
+        let mut squares = Tensor::new(0f32, &self.device)?;
+        for gradient in &self.gradients {
+            squares = (squares + gradient.sqr()?.sum_all()?)?;
+        }
+        Ok(squares.to_scalar::<f32>()?.sqrt())
+    }
+
+    fn update(&mut self, update: &Update) -> Result<()> {
+        if self.moments.is_empty() {
+            self.moments = self.zeros()?.into_iter().map(|zeros| [zeros.clone(), zeros]).collect();
+        }
+        for (index, gradient) in std::mem::take(&mut self.gradients).into_iter().enumerate() {
+            let (parameter, weight) = (&self.layout.parameters()[index], &self.weights[index]);
+            weight.set(&update.plain(
+                parameter,
+                &weight.detach(),
+                &gradient,
+                &mut self.moments[index],
+            )?)?;
+        }
+        Ok(())
+    }
+
+    fn read(&self, store: Store) -> Result<Weights> {
+        match store {
+            Store::Weights => download(self.weights.iter().map(Var::as_tensor)),
+            Store::Gradients => download(self.gradients.iter()),
+            Store::Moment(which) => download(self.moments.iter().map(|moments| &moments[which])),
+        }
+    }
+
+    fn set_moments(&mut self, moments: [Weights; 2]) -> Result<()> {
+        let [means, squares] = moments.map(|values| upload(&self.layout, values, &self.device));
+        self.moments = means?.into_iter().zip(squares?).map(Into::into).collect();
+        Ok(())
+    }
+}

@@ -1,0 +1,188 @@
+//! Runs the tuned kernels. Each thread takes a whole slice of the batch, forwards and backwards.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Condvar, Mutex};
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::{Backend, Outputs, Store};
+use crate::ops::buffer::Buffer;
+use crate::ops::graph::{Gradients, Values, Weight};
+use crate::ops::kernels::simd::vectorised;
+use crate::ops::kernels::{Matrix, Prepared, sum_of_squares};
+use crate::ops::layout::Parameter;
+use crate::ops::{Graph, Layout, Role, Update, Weights};
+
+pub struct Tuned {
+    layout: Layout,
+    in_bf16: bool,
+    weights: Vec<Weight>,
+    /// These three are empty until training needs them.
+    gradients: Vec<Buffer>,
+    moments: Vec<[Buffer; 2]>,
+    /// For each worker, the gradients of the slice that it is on. Zero between slices.
+    scratch: Vec<Gradients>,
+}
+
+impl Tuned {
+    pub fn new(layout: &Layout, weights: Weights, in_bf16: bool) -> Self {
+        let load = |(parameter, values): (&Parameter, Vec<f32>)| {
+            let mut weight = Weight { values: lasting_copy(values), prepared: [None, None] };
+            prepare(&mut weight, parameter, in_bf16);
+            weight
+        };
+        Self {
+            layout: layout.clone(),
+            in_bf16,
+            weights: layout.parameters().iter().zip(weights).map(load).collect(),
+            gradients: Vec::new(),
+            moments: Vec::new(),
+            scratch: Vec::new(),
+        }
+    }
+
+    fn zeros(&self) -> impl Iterator<Item = Buffer> {
+        self.weights.iter().map(|weight| Buffer::exact(weight.values.len()))
+    }
+}
+
+fn lasting_copy(values: Vec<f32>) -> Buffer {
+    let mut buffer = Buffer::exact(values.len());
+    buffer.copy_from_slice(&values);
+    buffer
+}
+
+/// Packs a hidden matrix once, for all the products of a step. Output layers stay in f32.
+fn prepare(weight: &mut Weight, parameter: &Parameter, in_bf16: bool) {
+    if in_bf16 && parameter.role == Role::Hidden {
+        let matrix = Matrix::new(&weight.values, parameter.node.cols);
+        weight.prepared = [None, None];
+        weight.prepared = [matrix.t(), matrix].map(Prepared::new);
+    }
+}
+
+fn outputs(graph: &Graph, values: &Values) -> Outputs {
+    graph.outputs.iter().map(|&node| values[node].to_vec()).collect()
+}
+
+fn forward(graph: &Graph, weights: &[Weight]) -> Outputs {
+    let mut values = Values { weights, results: Vec::with_capacity(graph.ops.len()) };
+    for op in &graph.ops {
+        let result = op.forward(&values, &mut Buffer::default());
+        values.results.push(result);
+    }
+    outputs(graph, &values)
+}
+
+fn forward_and_backward(graph: &Graph, weights: &[Weight], gradients: &mut Gradients) -> Outputs {
+    let mut values = Values { weights, results: Vec::with_capacity(graph.ops.len()) };
+    let mut memos = Vec::with_capacity(graph.ops.len());
+    for op in &graph.ops {
+        let mut memo = Buffer::default();
+        let result = op.forward(&values, &mut memo);
+        values.results.push(result);
+        memos.push(memo);
+    }
+    let outputs = outputs(graph, &values);
+    gradients.0.resize_with(weights.len() + graph.ops.len(), || None);
+    for &(node, weight) in &graph.objective {
+        gradients.of(node).iter_mut().for_each(|gradient| *gradient += weight);
+    }
+    for (op, memo) in graph.ops.iter().zip(memos).rev() {
+        // Freed now, the result's memory is still in cache for the gradients.
+        values.results.pop();
+        if let Some(dy) = gradients.0.pop().flatten() {
+            op.backward(&values, &memo, dy, gradients);
+        }
+    }
+    outputs
+}
+
+/// `sum += part`, leaving zeros in `part`.
+fn drain_into(sum: &mut [f32], part: &mut [f32]) {
+    vectorised!(_ => sum.iter_mut().zip(part).for_each(|(sum, part)| *sum += std::mem::take(part)));
+}
+
+impl Backend for Tuned {
+    fn slice_len(&self, cache_sized: usize) -> usize {
+        cache_sized
+    }
+
+    fn evaluate(&self, graphs: &[Graph]) -> Result<Vec<Outputs>> {
+        Ok(graphs.par_iter().map(|graph| forward(graph, &self.weights)).collect())
+    }
+
+    fn accumulate(&mut self, graphs: &[Graph], at_once: usize) -> Result<Vec<Outputs>> {
+        if self.gradients.is_empty() {
+            self.gradients = self.zeros().collect();
+        }
+        let workers = rayon::current_num_threads().min(at_once).min(graphs.len()).max(1);
+        while self.scratch.len() < workers {
+            self.scratch.push(Gradients(self.zeros().map(Some).collect()));
+        }
+        let (weights, next_slice, turn_passed) =
+            (&self.weights, AtomicUsize::new(0), Condvar::new());
+        let finished = Mutex::new((Vec::new(), &mut self.gradients));
+        self.scratch[..workers].par_iter_mut().with_max_len(1).for_each(|scratch| {
+            loop {
+                let slice = next_slice.fetch_add(1, Ordering::Relaxed);
+                let Some(graph) = graphs.get(slice) else { break };
+                // Even a slice that panics takes its turn, or the others would wait for ever.
+                let run = AssertUnwindSafe(|| forward_and_backward(graph, weights, scratch));
+                let outputs = catch_unwind(run);
+                // Slices are added in order, so the sum is the same for any number of threads.
+                let waiting = finished.lock().expect("adding cannot panic");
+                let turn = turn_passed.wait_while(waiting, |(done, _)| done.len() != slice);
+                let (done, sums) = &mut *turn.expect("adding cannot panic");
+                for (sum, part) in sums.iter_mut().zip(scratch.0.iter_mut().flatten()) {
+                    drain_into(sum, part);
+                }
+                done.push(outputs);
+                turn_passed.notify_all();
+            }
+        });
+        let (done, _) = finished.into_inner().expect("adding cannot panic");
+        Ok(done
+            .into_iter()
+            .map(|outputs| outputs.unwrap_or_else(|panic| resume_unwind(panic)))
+            .collect())
+    }
+
+    fn gradient_norm(&self) -> Result<f32> {
+        let squares: Vec<f64> =
+            self.gradients.par_iter().map(|values| sum_of_squares(values)).collect();
+        Ok(squares.iter().sum::<f64>().sqrt() as f32)
+    }
+
+    fn update(&mut self, update: &Update) -> Result<()> {
+        if self.moments.is_empty() {
+            self.moments = self.zeros().zip(self.zeros()).map(Into::into).collect();
+        }
+        (self.layout.parameters(), &mut self.weights, &mut self.gradients, &mut self.moments)
+            .into_par_iter()
+            .with_max_len(1)
+            .for_each(|(parameter, weight, gradient, moments)| {
+                update.tuned(parameter, &mut weight.values, gradient, moments, self.in_bf16);
+                prepare(weight, parameter, self.in_bf16);
+            });
+        Ok(())
+    }
+
+    fn read(&self, store: Store) -> Result<Weights> {
+        Ok(match store {
+            Store::Weights => self.weights.iter().map(|weight| weight.values.to_vec()).collect(),
+            Store::Gradients => self.gradients.iter().map(|values| values.to_vec()).collect(),
+            Store::Moment(which) => {
+                self.moments.iter().map(|moments| moments[which].to_vec()).collect()
+            }
+        })
+    }
+
+    fn set_moments(&mut self, [means, squares]: [Weights; 2]) -> Result<()> {
+        let pairs = means.into_iter().zip(squares);
+        self.moments = pairs.map(|(mean, square)| [mean, square].map(lasting_copy)).collect();
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! Sums of looked-up rows: embeddings from a table, or tokens picked from other tokens.
+
+use candle_core::{Result, Tensor};
+
+use super::buffer::Buffer;
+use super::graph::{Gradients, Node, Op, Tensors, Values};
+use super::kernels::simd::*;
+
+/// Stands for a row of zeros, here and in candle's `index_select`.
+pub const NO_ROW: u32 = u32::MAX;
+
+/// Row `i` is `onto[i]` plus the rows of `table` that its ids name.
+pub struct Gather {
+    /// `[entries, width]`
+    pub table: Node,
+    /// `[rows, ids_per_row]`
+    pub ids: Vec<u32>,
+    pub ids_per_row: usize,
+    /// `[rows, width]`
+    pub onto: Option<Node>,
+}
+
+impl Gather {
+    /// The given rows of `table`.
+    pub fn rows(table: Node, ids: Vec<u32>) -> Self {
+        Self { table, ids, ids_per_row: 1, onto: None }
+    }
+}
+
+impl Op for Gather {
+    fn shape(&self) -> (usize, usize) {
+        (self.ids.len() / self.ids_per_row, self.table.cols)
+    }
+
+    fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
+        let (table, (rows, width)) = (tensors[self.table].contiguous()?, self.shape());
+        let found = table.index_select(&Tensor::new(&self.ids[..], table.device())?, 0)?;
+        let sum = found.reshape((rows, self.ids_per_row, width))?.sum(1)?;
+        self.onto.into_iter().try_fold(sum, |sum, onto| sum + &tensors[onto])
+    }
+
+    fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {
+        let (table, (rows, width)) = (&values[self.table], self.shape());
+        let mut y = match self.onto {
+            Some(onto) => Buffer::copy_of(&values[onto]),
+            None => Buffer::zeros(rows * width),
+        };
+        let rows = y.chunks_exact_mut(width).zip(self.ids.chunks_exact(self.ids_per_row));
+        vectorised!(simd => for (y, ids) in rows {
+            for &id in ids.iter().filter(|&&id| id != NO_ROW) {
+                add_row(simd, y, &table[id as usize * width..][..width]);
+            }
+        });
+        y
+    }
+
+    fn backward(&self, _: &Values, _: &[f32], dy: Buffer, gradients: &mut Gradients) {
+        let (d_table, width) = (gradients.of(self.table), self.table.cols);
+        let rows = dy.chunks_exact(width).zip(self.ids.chunks_exact(self.ids_per_row));
+        vectorised!(simd => for (dy, ids) in rows {
+            for &id in ids.iter().filter(|&&id| id != NO_ROW) {
+                add_row(simd, &mut d_table[id as usize * width..][..width], dy);
+            }
+        });
+        if let Some(onto) = self.onto {
+            gradients.add(onto, dy);
+        }
+    }
+}
+
+#[inline(always)]
+fn add_row<S: Simd>(simd: S, sum: &mut [f32], row: &[f32]) {
+    for at in steps(sum.len()) {
+        store(load(simd, &sum[at..]) + load(simd, &row[at..]), &mut sum[at..]);
+    }
+}

@@ -1,0 +1,151 @@
+//! A forward pass as a list of operations, and what an operation must provide.
+
+use std::ops::Index;
+
+use candle_core::{DType, Tensor};
+
+use super::Layout;
+use super::buffer::Buffer;
+use super::dropout::Dropout;
+use super::kernels::{self, Prepared};
+use crate::support::random::hash;
+
+/// A matrix in a graph: a parameter, or the result of an operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Node {
+    /// Parameters come first, then operations in order.
+    pub(super) id: usize,
+    pub rows: usize,
+    pub cols: usize,
+}
+
+impl Node {
+    pub fn size(self) -> usize {
+        self.rows * self.cols
+    }
+}
+
+pub trait Op: Send + Sync {
+    /// The rows and columns of the result.
+    fn shape(&self) -> (usize, usize);
+
+    /// The definition, in operations that candle can differentiate.
+    fn plain(&self, tensors: &Tensors) -> candle_core::Result<Tensor>;
+
+    /// The tuned result. Whatever it puts in `memo` is handed to `backward`.
+    fn forward(&self, values: &Values, memo: &mut Buffer) -> Buffer;
+
+    /// Adds to the gradients of the inputs, given the gradient `dy` of the result.
+    fn backward(&self, values: &Values, memo: &[f32], dy: Buffer, gradients: &mut Gradients);
+}
+
+/// The operations for one slice of positions. Recording computes nothing, so it can be done ahead.
+pub struct Graph {
+    parameters: usize,
+    pub(super) ops: Vec<Box<dyn Op>>,
+    pub(super) outputs: Vec<Node>,
+    pub(super) objective: Vec<(Node, f32)>,
+    dropout_seed: Option<u64>,
+}
+
+impl Graph {
+    /// Dropout applies only with a seed.
+    pub fn new(layout: &Layout, dropout_seed: Option<u64>) -> Self {
+        let parameters = layout.parameters().len();
+        Self {
+            parameters,
+            ops: Vec::new(),
+            outputs: Vec::new(),
+            objective: Vec::new(),
+            dropout_seed,
+        }
+    }
+
+    pub fn apply(&mut self, op: impl Op + 'static) -> Node {
+        let (rows, cols) = op.shape();
+        self.ops.push(Box::new(op));
+        Node { id: self.parameters + self.ops.len() - 1, rows, cols }
+    }
+
+    /// Whether dropout at this rate would change anything.
+    pub fn drops_out(&self, rate: f32) -> bool {
+        rate > 0.0 && self.dropout_seed.is_some()
+    }
+
+    /// `onto + dropout(x)`.
+    pub fn add_dropped_out(&mut self, x: Node, rate: f32, onto: Node) -> Node {
+        let seed = hash([self.dropout_seed.unwrap_or(0), self.ops.len() as u64]) as u32;
+        self.apply(Dropout { x, onto, rate, seed })
+    }
+
+    /// Asks for a node's values, as the next of the run's outputs.
+    pub fn output(&mut self, node: Node) {
+        self.outputs.push(node);
+    }
+
+    /// Adds `weight` times the sum of a node to what training minimises.
+    pub fn minimise(&mut self, node: Node, weight: f32) {
+        self.objective.push((node, weight));
+    }
+}
+
+/// The plain backend's nodes so far.
+pub struct Tensors {
+    pub(super) nodes: Vec<Tensor>,
+    /// The type in which matrices are multiplied.
+    pub(super) product_type: DType,
+}
+
+impl Index<Node> for Tensors {
+    type Output = Tensor;
+
+    fn index(&self, node: Node) -> &Tensor {
+        &self.nodes[node.id]
+    }
+}
+
+/// A parameter of the tuned backend.
+pub struct Weight {
+    pub values: Buffer,
+    /// For products in bf16: the matrix as a forward pass multiplies by it, then a backward pass.
+    pub prepared: [Option<Prepared>; 2],
+}
+
+/// The tuned backend's nodes so far.
+pub struct Values<'a> {
+    pub(super) weights: &'a [Weight],
+    pub(super) results: Vec<Buffer>,
+}
+
+impl Index<Node> for Values<'_> {
+    type Output = [f32];
+
+    fn index(&self, node: Node) -> &[f32] {
+        match node.id.checked_sub(self.weights.len()) {
+            Some(result) => &self.results[result],
+            None => &self.weights[node.id].values,
+        }
+    }
+}
+
+/// The gradient of each node that has one so far. Parameters always have.
+pub struct Gradients(pub(super) Vec<Option<Buffer>>);
+
+impl Gradients {
+    /// The gradient of a node, to add to.
+    pub(super) fn of(&mut self, node: Node) -> &mut [f32] {
+        self.0[node.id].get_or_insert_with(|| Buffer::zeros(node.size()))
+    }
+
+    /// Takes a node's gradient out, so that another can be borrowed; `add` puts it back.
+    pub(super) fn take(&mut self, node: Node) -> Option<Buffer> {
+        self.0[node.id].take()
+    }
+
+    pub(super) fn add(&mut self, node: Node, gradient: Buffer) {
+        match &mut self.0[node.id] {
+            Some(sum) => kernels::add(sum, &gradient),
+            empty => *empty = Some(gradient),
+        }
+    }
+}

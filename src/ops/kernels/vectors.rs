@@ -1,0 +1,46 @@
+//! Arithmetic on whole slices.
+
+use super::simd::*;
+
+/// `sum += values`
+pub fn add(sum: &mut [f32], values: &[f32]) {
+    add_scaled(sum, values, 1.0);
+}
+
+/// `sum += scale * values`
+pub fn add_scaled(sum: &mut [f32], values: &[f32], scale: f32) {
+    assert_eq!(sum.len(), values.len());
+    vectorised!(_ => sum.iter_mut().zip(values).for_each(|(sum, value)| *sum += scale * value));
+}
+
+pub fn sum_of_squares(values: &[f32]) -> f64 {
+    // Summed in blocks, so that a large parameter loses nothing to rounding.
+    let block_sum = |block: &[f32]| {
+        vectorised!(simd => {
+            let mut squares = splat(simd, 0.0);
+            for at in steps(block.len()) {
+                let x = load(simd, &block[at..]);
+                squares = x.mul_add(x, squares);
+            }
+            f64::from(sum(squares))
+        })
+    };
+    values.chunks(4096).map(block_sum).sum()
+}
+
+/// Turns logits into probabilities, and returns the logarithm of their normaliser.
+pub fn softmax(logits: &mut [f32]) -> f32 {
+    let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    // `exp` clamps its input, which would hide a logit that is not a number.
+    let poison = if logits.iter().any(|logit| logit.is_nan()) { f32::NAN } else { 0.0 };
+    vectorised!(simd => {
+        let mut total = splat(simd, 0.0);
+        for at in steps(logits.len()) {
+            store(exp(simd, load(simd, &logits[at..]) - largest), &mut logits[at..]);
+            total += load(simd, &logits[at..]);
+        }
+        let total = sum(total) + poison;
+        logits.iter_mut().for_each(|weight| *weight /= total);
+        largest + total.ln()
+    })
+}

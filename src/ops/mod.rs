@@ -1,0 +1,42 @@
+//! Differentiable operations, and the two backends that run them.
+//!
+//! A model records its forward pass once, as a [`Graph`] of operations on matrices. Every operation
+//! has a plain candle definition, which a GPU runs, and a tuned CPU kernel with its own backward
+//! pass. The tests hold the two to the same values and gradients.
+//!
+//! The rows of a matrix are the tokens of many positions, without padding; [`Spans`] tell the
+//! positions apart.
+
+mod activation;
+mod attention;
+mod backend;
+mod buffer;
+mod dropout;
+mod gather;
+mod graph;
+mod kernels;
+mod layout;
+mod linear;
+mod loss;
+mod norm;
+mod pairing;
+mod pool;
+mod spans;
+#[cfg(test)]
+mod tests;
+mod update;
+
+pub use activation::{Gelu, SwiGlu};
+pub use attention::Attention;
+pub use backend::{Backend, Compute, DeviceChoice, Outputs, Precision, Store, relative_difference};
+pub use gather::{Gather, NO_ROW};
+pub use graph::{Graph, Node};
+pub use kernels::softmax;
+pub use layout::{Init, Layout, Role, Weights};
+pub use linear::Linear;
+pub use loss::{PolicyLoss, PolicyMeasure, ValueLoss, ValueMeasure};
+pub use norm::RmsNorm;
+pub use pairing::{BIAS_COLUMNS, Geometry, Link, Pairing};
+pub use pool::Pool;
+pub use spans::Spans;
+pub use update::Update;

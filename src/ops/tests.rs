@@ -1,0 +1,293 @@
+//! Every tuned operation against its plain candle definition, for values and gradients.
+
+use std::sync::Arc;
+
+use rand::Rng;
+
+use super::kernels::has_bf16;
+use super::*;
+use crate::support::random::generator;
+
+const F32_TOLERANCE: f32 = 5e-5;
+const BF16_TOLERANCE: f32 = 2e-2;
+
+/// Parameters of the given shapes. Those with several rows count as hidden matrices.
+fn parameters(shapes: &[(usize, usize)]) -> (Layout, Vec<Node>) {
+    let mut layout = Layout::default();
+    let add = |(index, &(rows, cols))| {
+        let role = if rows > 1 { Role::Hidden } else { Role::Vector };
+        layout.add(format!("input {index}"), &[rows, cols], role, Init::Normal(1.0))
+    };
+    let nodes = shapes.iter().enumerate().map(add).collect();
+    (layout, nodes)
+}
+
+fn tuned_computes() -> Vec<(Compute, f32)> {
+    let bf16 = has_bf16().then(|| Compute::new(DeviceChoice::Cpu, Precision::Bf16).unwrap());
+    let bf16 = bf16.map(|compute| (compute, BF16_TOLERANCE));
+    [(Compute::CPU, F32_TOLERANCE)].into_iter().chain(bf16).collect()
+}
+
+/// A graph whose objective gives every element of the result a gradient of its own.
+fn graph_of(layout: &Layout, build: impl Fn(&mut Graph) -> Node) -> Graph {
+    let mut graph = Graph::new(layout, Some(9));
+    let result = build(&mut graph);
+    graph.output(result);
+    let mut rng = generator([result.size() as u64]);
+    let target = (0..result.size()).map(|_| Some(rng.random_range(-2.0..2.0))).collect();
+    let loss = graph.apply(ValueLoss { x: result, target, measure: ValueMeasure::Squared });
+    graph.minimise(loss, 0.7);
+    graph
+}
+
+#[track_caller]
+fn assert_close(found: &[Vec<f32>], expected: &[Vec<f32>], tolerance: f32, what: &str) {
+    assert_eq!(found.len(), expected.len());
+    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
+        assert!(expected.iter().any(|&value| value != 0.0), "{what} {index} is all zeros");
+        let difference = relative_difference(found, expected);
+        assert!(difference < tolerance, "{what} {index} differs by {difference}");
+    }
+}
+
+#[track_caller]
+fn check(shapes: &[(usize, usize)], build: impl Fn(&mut Graph, &[Node]) -> Node) {
+    let (layout, inputs) = parameters(shapes);
+    // Twice, so that adding to a gradient is tested too.
+    let graphs = [0, 1].map(|_| graph_of(&layout, |graph| build(graph, &inputs)));
+    let run = |compute: &Compute| {
+        let mut backend = compute.load(&layout, layout.initial_weights(1)).unwrap();
+        let outputs = backend.accumulate(&graphs, 2).unwrap().remove(0);
+        assert_eq!(outputs, backend.evaluate(&graphs).unwrap()[0]);
+        (outputs, backend.read(Store::Gradients).unwrap())
+    };
+    let (outputs, gradients) = run(&Compute::REFERENCE);
+    for (compute, tolerance) in tuned_computes() {
+        let tuned = run(&compute);
+        assert_close(&tuned.0, &outputs, tolerance, &format!("{shapes:?} on {compute}: output"));
+        assert_close(
+            &tuned.1,
+            &gradients,
+            tolerance,
+            &format!("{shapes:?} on {compute}: gradient"),
+        );
+    }
+}
+
+#[test]
+fn linear() {
+    let sizes = [
+        (1, 16, 16),
+        (37, 64, 192),
+        (50, 96, 48),
+        (9, 160, 32),
+        (5, 7, 1),
+        (7, 32, 45),
+        (3, 18, 16),
+    ];
+    for (rows, inputs, outputs) in sizes {
+        let shapes = [(rows, inputs), (outputs, inputs), (1, outputs), (rows, outputs)];
+        check(&shapes[..2], |g, n| {
+            g.apply(Linear { x: n[0], weight: n[1], bias: None, onto: None })
+        });
+        check(&shapes, |g, n| {
+            g.apply(Linear { x: n[0], weight: n[1], bias: Some(n[2]), onto: Some(n[3]) })
+        });
+    }
+}
+
+#[test]
+fn a_node_with_several_readers() {
+    check(&[(20, 32), (32, 32), (1, 32)], |g, n| {
+        let x = g.apply(Gelu(n[0]));
+        let normed = g.apply(RmsNorm { x, gain: n[2] });
+        let branch = g.apply(Linear { x: normed, weight: n[1], bias: None, onto: Some(x) });
+        g.apply(Linear { x, weight: n[1], bias: None, onto: Some(branch) })
+    });
+}
+
+#[test]
+fn norm_activations_and_dropout() {
+    for (rows, width) in [(3, 6), (17, 64), (5, 88)] {
+        check(&[(rows, width), (1, width)], |g, n| g.apply(RmsNorm { x: n[0], gain: n[1] }));
+        check(&[(rows, width)], |g, n| g.apply(Gelu(n[0])));
+        check(&[(rows, width)], |g, n| g.apply(SwiGlu(n[0])));
+        check(&[(rows, width); 2], |g, n| g.add_dropped_out(n[0], 0.3, n[1]));
+    }
+}
+
+#[test]
+fn dropout_drops_its_share_and_keeps_the_mean() {
+    let mut layout = Layout::default();
+    let [ones, zeros] =
+        [1.0, 0.0].map(|v| layout.add("", &[200, 100], Role::Table, Init::Constant(v)));
+    let graph = graph_of(&layout, |g| g.add_dropped_out(ones, 0.2, zeros));
+    let backend = Compute::CPU.load(&layout, layout.initial_weights(0)).unwrap();
+    let result = backend.evaluate(&[graph]).unwrap().remove(0).remove(0);
+    let dropped = result.iter().filter(|&&value| value == 0.0).count();
+    assert!((3800..4200).contains(&dropped), "{dropped}");
+    assert!(result.iter().all(|&value| value == 0.0 || value == 1.25));
+}
+
+#[test]
+fn gather() {
+    let ids = vec![0, 4, 4, 4, 2, NO_ROW];
+    for width in [5, 48] {
+        check(&[(5, width)], |g, n| g.apply(Gather::rows(n[0], ids.clone())));
+        check(&[(5, width), (3, width)], |g, n| {
+            g.apply(Gather { table: n[0], ids: ids.clone(), ids_per_row: 2, onto: Some(n[1]) })
+        });
+    }
+}
+
+#[test]
+fn pool() {
+    let spans: Spans = [3, 1, 20].into_iter().collect();
+    check(&[(24, 20)], |g, n| g.apply(Pool { x: n[0], spans: spans.clone(), logits: None }));
+    check(&[(24, 1)], |g, n| g.apply(Pool { x: n[0], spans: spans.clone(), logits: Some(n[0]) }));
+}
+
+fn random_pairing(queries: &[usize], keys: &[usize]) -> Arc<Pairing> {
+    let mut rng = generator([7]);
+    let mut geometry = Geometry::default();
+    for (&queries, &keys) in queries.iter().zip(keys) {
+        geometry.query_codes.extend((0..queries).map(|_| rng.random_range(0..113)));
+        geometry.key_codes.extend((0..keys).map(|_| rng.random_range(0..113)));
+        geometry.links.extend((0..queries as u8).map(|query| Link {
+            query,
+            key: rng.random_range(0..keys as u8),
+            column: rng.random_range(225..233),
+        }));
+        geometry.link_spans.push(queries);
+    }
+    let [queries, keys] = [queries, keys].map(|lengths| lengths.iter().copied().collect());
+    Arc::new(Pairing { queries, keys, geometry })
+}
+
+#[test]
+fn attention() {
+    for (heads, head_width) in [(4, 16), (3, 8), (1, 40), (2, 80)] {
+        let (width, table) = (heads * head_width, (heads, BIAS_COLUMNS));
+        let among = |lengths: &[usize], is_biased: bool| {
+            let pairing = random_pairing(lengths, lengths);
+            let shapes = [(pairing.keys.rows(), 3 * width), table];
+            check(&shapes[..1 + usize::from(is_biased)], |g, n| {
+                let (pairing, bias) = (pairing.clone(), n.get(1).copied());
+                g.apply(Attention { queries: n[0], memory: n[0], heads, pairing, bias })
+            });
+        };
+        among(&[32, 2, 17, 16], true);
+        among(&[75, 75], false);
+
+        let pairing = random_pairing(&[1, 218, 33], &[9, 32, 2]);
+        check(&[(252, width), (43, 2 * width), table], |g, n| {
+            let pairing = pairing.clone();
+            g.apply(Attention { queries: n[0], memory: n[1], heads, pairing, bias: Some(n[2]) })
+        });
+    }
+}
+
+#[test]
+fn losses() {
+    let spans: Spans = [4, 1, 30, 2].into_iter().collect();
+    let mut target = vec![0.0; 37];
+    [target[1], target[2], target[4], target[20]] = [0.25, 0.75, 1.0, 1.0];
+    for measure in [PolicyMeasure::CrossEntropy, PolicyMeasure::Mass] {
+        check(&[(37, 1)], |g, n| {
+            g.apply(PolicyLoss {
+                logits: n[0],
+                spans: spans.clone(),
+                target: target.clone(),
+                measure,
+            })
+        });
+    }
+    for measure in [ValueMeasure::Logistic, ValueMeasure::Squared] {
+        let target = vec![Some(0.0), None, Some(0.3), Some(1.0)];
+        check(&[(4, 1)], |g, n| g.apply(ValueLoss { x: n[0], target: target.clone(), measure }));
+    }
+}
+
+#[test]
+fn optimizer_steps() {
+    let (layout, n) = parameters(&[(48, 16), (32, 16), (1, 32), (16, 32)]);
+    let graphs = [graph_of(&layout, |g| {
+        let hidden = g.apply(Linear { x: n[0], weight: n[1], bias: Some(n[2]), onto: None });
+        g.apply(Linear { x: hidden, weight: n[3], bias: None, onto: None })
+    })];
+    for uses_muon in [false, true] {
+        let changes = |compute: &Compute| -> Weights {
+            let start = layout.initial_weights(1);
+            let mut backend = compute.load(&layout, start.clone()).unwrap();
+            for step in 1..=3 {
+                backend.accumulate(&graphs, 1).unwrap();
+                let gradient_scale = backend.gradient_norm().unwrap().recip();
+                let betas = [0.9, 0.99];
+                let update = Update {
+                    step,
+                    rate: 0.01,
+                    betas,
+                    weight_decay: 0.1,
+                    uses_muon,
+                    gradient_scale,
+                };
+                backend.update(&update).unwrap();
+            }
+            let end = backend.read(Store::Weights).unwrap();
+            let change =
+                |(a, b): (&Vec<f32>, &Vec<f32>)| a.iter().zip(b).map(|(a, b)| b - a).collect();
+            start.iter().zip(&end).map(change).collect()
+        };
+        let expected = changes(&Compute::REFERENCE);
+        for (compute, tolerance) in tuned_computes() {
+            // Both optimizers magnify the smallest parts of a gradient, and their rounding with it.
+            assert_close(
+                &changes(&compute),
+                &expected,
+                10.0 * tolerance,
+                &format!("{compute}: change"),
+            );
+        }
+    }
+}
+
+#[test]
+fn adamw_matches_candles_own() {
+    use candle_core::{Device, Var};
+    use candle_nn::{AdamW, Optimizer, ParamsAdamW};
+
+    let (layout, n) = parameters(&[(3, 5)]);
+    let start = layout.initial_weights(2);
+    let theirs = Var::new(&start[0][..], &Device::Cpu).unwrap();
+    let settings = ParamsAdamW { lr: 0.05, beta1: 0.9, beta2: 0.99, eps: 1e-8, weight_decay: 0.1 };
+    let mut optimizer = AdamW::new(vec![theirs.clone()], settings).unwrap();
+
+    let mut ours = Compute::CPU.load(&layout, start).unwrap();
+    let mut graph = Graph::new(&layout, None);
+    let loss = graph.apply(ValueLoss {
+        x: n[0],
+        target: vec![Some(0.0); 15],
+        measure: ValueMeasure::Squared,
+    });
+    graph.minimise(loss, 1.0);
+    for step in 1..=20 {
+        optimizer.backward_step(&theirs.sqr().unwrap().sum_all().unwrap()).unwrap();
+        ours.accumulate(std::slice::from_ref(&graph), 1).unwrap();
+        let betas = [0.9, 0.99];
+        let update = Update {
+            step,
+            rate: 0.05,
+            betas,
+            weight_decay: 0.1,
+            uses_muon: false,
+            gradient_scale: 1.0,
+        };
+        ours.update(&update).unwrap();
+    }
+    assert_close(
+        &ours.read(Store::Weights).unwrap(),
+        &[theirs.to_vec1().unwrap()],
+        F32_TOLERANCE,
+        "weight",
+    );
+}

@@ -1,0 +1,9 @@
+//! Stockfish, or any UCI engine, as a child process. No protocol text leaves this module.
+
+mod locate;
+mod process;
+mod protocol;
+
+pub use locate::locate;
+pub use process::{Engine, Launcher};
+pub use protocol::{Analysis, Budget};

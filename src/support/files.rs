@@ -1,0 +1,56 @@
+//! Writing files so that a crash or a second process cannot damage them.
+
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+/// `path` with `suffix` added to its last component.
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.components().as_path().as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// Creates the folder that will hold `path`.
+pub fn create_parent(path: &Path) -> Result<()> {
+    let parent = path.parent().unwrap_or(Path::new(""));
+    fs::create_dir_all(parent).with_context(|| format!("cannot create {}", parent.display()))
+}
+
+/// Replaces `path` in one step: a reader sees the old bytes or the new, never a part.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
+    create_parent(path)?;
+    let partial = with_suffix(path, ".partial");
+    let write = || {
+        let mut file = File::create(&partial)?;
+        file.write_all(bytes)?;
+        file.sync_data()?;
+        fs::rename(&partial, path)
+    };
+    write()
+        .inspect_err(|_| drop(fs::remove_file(&partial)))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Opens `path` to read and append, for this process alone until the file is dropped.
+pub fn open_exclusively(path: &Path) -> Result<File> {
+    create_parent(path)?;
+    let file = File::options()
+        .read(true)
+        .append(true)
+        .create(true)
+        .open(path)
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    // Some network file systems have no locks, which is no reason to refuse the job.
+    if let Err(TryLockError::WouldBlock) = file.try_lock() {
+        bail!("another chessformer process is writing {}", path.display());
+    }
+    Ok(file)
+}
+
+/// Reads a whole file, naming it on failure.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+}

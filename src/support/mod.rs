@@ -1,0 +1,6 @@
+//! What every layer may use, and that knows nothing of chess.
+
+pub mod files;
+pub mod interrupt;
+pub mod progress;
+pub mod random;

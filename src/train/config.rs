@@ -1,0 +1,217 @@
+//! A run's settings: a TOML file with the tables `model`, `data` and `train`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use toml::{Table, Value};
+
+use super::schedule::Schedule;
+use crate::data::Source;
+use crate::model::ModelConfig;
+use crate::support::files;
+
+/// The files in `configs/`, which also work by name without the source tree.
+const STOCK: [(&str, &str); 4] = [
+    ("quickstart", include_str!("../../configs/quickstart.toml")),
+    ("moveformer", include_str!("../../configs/moveformer.toml")),
+    ("chessformer", include_str!("../../configs/chessformer.toml")),
+    ("chessformer-small", include_str!("../../configs/chessformer-small.toml")),
+];
+const LENGTH_KEYS: [&str; 3] = ["steps", "epochs", "minutes"];
+const MAX_BATCH: usize = 1 << 20;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub model: ModelConfig,
+    pub data: DataConfig,
+    pub train: TrainConfig,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DataConfig {
+    pub train: Vec<Source>,
+    /// A folder to validate on, instead of the held-out side of each training folder.
+    pub validation: Option<PathBuf>,
+    pub validation_positions: usize,
+}
+
+impl Default for DataConfig {
+    fn default() -> Self {
+        Self { train: Vec::new(), validation: None, validation_positions: 10_000 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Optimizer {
+    AdamW,
+    /// Muon for hidden matrices, and AdamW for the rest.
+    Muon,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TrainConfig {
+    /// The run's length is exactly one of these three.
+    pub steps: Option<u64>,
+    pub epochs: Option<f64>,
+    pub minutes: Option<f64>,
+    /// The positions of one optimizer step.
+    pub batch_size: usize,
+    /// The most positions in memory at once.
+    pub micro_batch: Option<usize>,
+    pub optimizer: Optimizer,
+    pub learning_rate: f64,
+    pub betas: [f64; 2],
+    pub weight_decay: f64,
+    /// The largest gradient norm, or 0 for no clipping.
+    pub clip: f64,
+    pub schedule: Schedule,
+    /// The shares of the run in which the rate rises, and in which a linear schedule falls.
+    pub warmup: f64,
+    pub decay: f64,
+    /// Steps between validating and saving.
+    pub checkpoint_every: u64,
+    pub seed: u64,
+}
+
+impl Default for TrainConfig {
+    fn default() -> Self {
+        Self {
+            steps: None,
+            epochs: None,
+            minutes: None,
+            batch_size: 256,
+            micro_batch: None,
+            optimizer: Optimizer::Muon,
+            learning_rate: 4e-3,
+            betas: [0.9, 0.99],
+            weight_decay: 0.01,
+            clip: 1.0,
+            schedule: Schedule::Linear,
+            warmup: 0.02,
+            decay: 0.6,
+            checkpoint_every: 1000,
+            seed: 0,
+        }
+    }
+}
+
+impl Config {
+    /// Reads a file or a stock config, then applies overrides such as `train.steps=100`.
+    pub fn load(path: &Path, overrides: &[String]) -> Result<Self> {
+        let text = match STOCK.iter().find(|(name, _)| path == *name) {
+            Some((_, text)) if !path.is_file() => text.to_string(),
+            _ if path.exists() => String::from_utf8_lossy(&files::read(path)?).into_owned(),
+            _ => bail!(
+                "there is no file {}; the stock configs are {}",
+                path.display(),
+                STOCK.map(|(name, _)| name).join(", ")
+            ),
+        };
+        // Parsed from the text first, so that an error names its line.
+        let mut config: Self = toml::from_str(&text).with_context(|| path.display().to_string())?;
+        let mut table: Table = text.parse()?;
+        for setting in overrides {
+            set(&mut table, setting).with_context(|| format!("--set {setting}"))?;
+        }
+        if !overrides.is_empty() {
+            config = table.try_into().context("--set")?;
+        }
+        config.train.check()?;
+        Ok(config)
+    }
+}
+
+fn set(config: &mut Table, setting: &str) -> Result<()> {
+    let parts = setting
+        .split_once('=')
+        .and_then(|(name, text)| Some((name.trim().split_once('.')?, text.trim())));
+    let ((table_name, key), text) =
+        parts.context("expected TABLE.KEY=VALUE, as in train.steps=1000")?;
+    // A word or a path needs no quotes.
+    let value = text.parse::<Value>().unwrap_or_else(|_| text.into());
+    let table = config.entry(table_name).or_insert(Table::new().into());
+    let table = table.as_table_mut().with_context(|| format!("{table_name} is not a table"))?;
+    if table_name == "train" && LENGTH_KEYS.contains(&key) {
+        table.retain(|key, _| !LENGTH_KEYS.contains(&key));
+    }
+    table.insert(key.to_owned(), value);
+    Ok(())
+}
+
+impl TrainConfig {
+    fn check(&self) -> Result<()> {
+        let lengths = [self.steps.map(|steps| steps as f64), self.epochs, self.minutes];
+        let [length] = lengths.into_iter().flatten().collect::<Vec<_>>()[..] else {
+            bail!("set exactly one of train.steps, train.epochs and train.minutes");
+        };
+        let is_share = |value: f64| (0.0..=1.0).contains(&value);
+        for (holds, rule) in [
+            (length > 0.0 && length.is_finite(), "the run's length must be above 0"),
+            (
+                (1..=MAX_BATCH).contains(&self.batch_size),
+                "train.batch_size must be from 1 to 1048576",
+            ),
+            (self.micro_batch != Some(0), "train.micro_batch must be at least 1"),
+            (self.learning_rate >= 0.0, "train.learning_rate cannot be negative"),
+            (
+                self.betas.iter().all(|beta| (0.0..1.0).contains(beta)),
+                "train.betas must be at least 0 and below 1",
+            ),
+            (self.weight_decay >= 0.0, "train.weight_decay cannot be negative"),
+            (self.clip >= 0.0, "train.clip cannot be negative"),
+            (is_share(self.warmup), "train.warmup is a share of the run, from 0 to 1"),
+            (is_share(self.decay), "train.decay is a share of the run, from 0 to 1"),
+            (self.checkpoint_every > 0, "train.checkpoint_every must be at least 1"),
+        ] {
+            ensure!(holds, "{rule}");
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(name: &str, overrides: &[&str]) -> Result<Config> {
+        Config::load(
+            Path::new(name),
+            &overrides.iter().map(|&text| text.to_owned()).collect::<Vec<_>>(),
+        )
+    }
+
+    #[test]
+    fn every_stock_config_builds_its_model() {
+        for (name, _) in STOCK {
+            assert!(load(name, &[]).unwrap().model.build().is_ok(), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_length_replaces_the_configs_own() {
+        let train = load("quickstart", &["train.steps=7", "train.optimizer=adamw"]).unwrap().train;
+        assert_eq!(
+            (train.steps, train.minutes, train.optimizer),
+            (Some(7), None, Optimizer::AdamW)
+        );
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        for (setting, complaint) in [
+            ("train.stepz=3", "stepz"),
+            ("model.widht=3", "widht"),
+            ("trian.steps=3", "trian"),
+            ("train.warmup=500", "share of the run"),
+            ("steps", "TABLE.KEY=VALUE"),
+        ] {
+            let error = format!("{:#}", load("quickstart", &[setting]).unwrap_err());
+            assert!(error.contains(complaint), "{error}");
+        }
+    }
+}
