@@ -28,3 +28,27 @@ pub fn heads_for_a_draw(game: &Game, legal: Move) -> bool {
     let next = game.situation_after(game.moves().len(), legal);
     next.ending().map_or(next.repetitions > 1, |ending| ending.winner().is_none())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::chess::{parse_fen, parse_move, san};
+
+    #[test]
+    fn a_side_that_is_ahead_neither_repeats_nor_stalemates() {
+        let mut game = Game::new(parse_fen("7k/8/6K1/8/8/8/8/5Q2 w - -").unwrap().position);
+        for text in ["Qf2", "Kg8", "Qf1", "Kh8"] {
+            game.play(parse_move(game.position(), text).unwrap());
+        }
+        let first_choice = |policy: [f32; 3], value: f32, steers: bool| {
+            let moves =
+                ["Qf2", "Qf7", "Qf8"].map(|text| parse_move(game.position(), text).unwrap());
+            let root = Evaluation { policy: moves.into_iter().zip(policy).collect(), value };
+            san(game.position(), preferences(&game, &root, steers)[0].0)
+        };
+        assert_eq!(first_choice([0.5, 0.4, 0.1], 0.9, true), "Qf8#");
+        assert_eq!(first_choice([0.5, 0.4, 0.1], 0.9, false), "Qf2");
+        assert_eq!(first_choice([0.5, 0.4, 0.1], -0.5, true), "Qf2");
+        assert_eq!(first_choice([0.6, 0.399, 0.001], 0.9, true), "Qf2");
+    }
+}

@@ -135,7 +135,7 @@ impl Model for Moveformer {
     }
 
     fn slice_len(&self) -> usize {
-        std::env::var("SLICE").map_or(16, |s| s.parse().unwrap())
+        16
     }
 
     fn learns_from_mirrors(&self) -> bool {

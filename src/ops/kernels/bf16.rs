@@ -12,6 +12,7 @@ use crate::ops::buffer::Buffer;
 
 /// The columns of one panel: four vectors.
 const PANEL: usize = 4 * LANES;
+const PREFETCH_FLOATS: usize = 1024;
 
 pub fn has_bf16() -> bool {
     LEVEL.as_avx512().is_some() && is_x86_feature_detected!("avx512bf16")
@@ -137,8 +138,11 @@ fn first_lanes(count: usize) -> __mmask16 {
 #[inline]
 fn load(values: &[f32], at: usize) -> __m512 {
     let mask = first_lanes(values.len().saturating_sub(at));
+    let address = values.as_ptr().wrapping_add(at);
+    // A backward pass reads what the forward pass wrote long ago, and has left the near caches.
+    _mm_prefetch::<_MM_HINT_T0>(address.wrapping_add(PREFETCH_FLOATS).cast());
     // SAFETY: the mask leaves out every lane past the end of the slice.
-    unsafe { _mm512_maskz_loadu_ps(mask, values.as_ptr().wrapping_add(at)) }
+    unsafe { _mm512_maskz_loadu_ps(mask, address) }
 }
 
 /// Rounds 32 values to bf16: `low`, then `high`.

@@ -88,28 +88,32 @@ fn strip<S: Simd, const ROWS: usize>(
     }
 }
 
-/// Writes `source[rows, cols]` as `target[cols, rows rounded up to sixteen]`, padded with zeros.
+/// Writes `source[rows, cols]` as `target[cols, rows rounded up to sixteen]`. The padding repeats
+/// the last row.
 pub fn transpose(target: &mut [f32], source: Strided, (rows, cols): (usize, usize)) {
-    assert_eq!(source.col_stride, 1);
-    let padded_rows = rows.next_multiple_of(LANES);
+    let stride = rows.next_multiple_of(LANES);
+    assert!(source.col_stride == 1 && source.holds(rows, cols) && cols * stride <= target.len());
+    let start = |row: usize| row.min(rows - 1) * source.row_stride;
+    let whole_cols = cols / LANES * LANES;
     vectorised!(simd => for row in steps(rows) {
-        for col in steps(cols) {
+        for col in steps(whole_cols) {
             let mut tile = [splat(simd, 0.0); LANES];
             for (line, lanes) in tile.iter_mut().enumerate() {
-                if row + line < rows {
-                    let start = (row + line) * source.row_stride;
-                    *lanes = load(simd, &source.values[start + col..start + cols]);
-                }
+                let at = start(row + line) + col;
+                // SAFETY: `source` holds `rows` rows of `cols`, as checked above.
+                *lanes = load(simd, unsafe { source.values.get_unchecked(at..at + LANES) });
             }
             // Four perfect shuffles of sixteen lines are a transpose.
-            let tile = shuffle(shuffle(shuffle(shuffle(tile))));
-            for (line, lanes) in tile.into_iter().enumerate() {
-                if col + line < cols {
-                    store(lanes, &mut target[(col + line) * padded_rows + row..][..LANES]);
-                }
+            for (line, lanes) in shuffle(shuffle(shuffle(shuffle(tile)))).iter().enumerate() {
+                let at = (col + line) * stride + row;
+                // SAFETY: `target` holds `cols` rows of `stride`, as checked above.
+                store(*lanes, unsafe { target.get_unchecked_mut(at..at + LANES) });
             }
         }
     });
+    for col in whole_cols..cols {
+        (0..stride).for_each(|row| target[col * stride + row] = source.values[start(row) + col]);
+    }
 }
 
 #[inline(always)]

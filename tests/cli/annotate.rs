@@ -1,0 +1,150 @@
+use std::collections::HashSet;
+
+use chessformer::chess::{parse_fen, position_key};
+use serde_json::json;
+
+use crate::sandbox::{MATE_IN_ONE, Sandbox, json_lines, write_games};
+
+fn keys(sandbox: &Sandbox, name: &str) -> Vec<u64> {
+    let key = |label: &serde_json::Value| {
+        position_key(&parse_fen(label["fen"].as_str().unwrap()).unwrap().position)
+    };
+    json_lines(&sandbox.text(name)).iter().map(key).collect()
+}
+
+#[test]
+fn a_list_is_labelled_and_its_faults_are_named() {
+    let sandbox = Sandbox::new();
+    let list = [
+        MATE_IN_ONE,
+        "8/8/8/8/8/8/8/K7 w - - 0 1",
+        "6k1/5ppp/8/8/8/8/8/R5K1 w - - 9 30",
+        "7k/5Q2/6K1/8/8/8/8/8 b - - 0 1",
+        "k7/8/8/8/8/6PP/5pPK/6NB b q - 0 1",
+    ];
+    let (report, warnings) =
+        sandbox.succeed("--json annotate - -o out/labels.jsonl", list.join("\r\n"));
+    let report = &json_lines(&report)[0];
+    assert_eq!([&report["positions"], &report["duplicates"]], [2, 1]);
+    assert_eq!(report["skipped"], json!({"illegal position": 1, "no legal move": 1}));
+    assert!(
+        warnings.contains("line 2: skipped, a king is missing")
+            && warnings.contains("line 5: dropped")
+    );
+
+    let labels = json_lines(&sandbox.text("out/labels.jsonl"));
+    assert_eq!(labels[0]["moves"][0], json!({"uci": "a1a8", "mate": 1}));
+    assert_eq!(labels[0]["moves"].as_array().unwrap().len(), 5);
+    assert_eq!(labels[1]["uci"], "f2f1n");
+}
+
+#[test]
+fn labels_do_not_depend_on_workers_or_on_what_came_before() {
+    let sandbox = Sandbox::new();
+    sandbox.write_positions("forwards.fen", 80, 1);
+    sandbox.write(
+        "backwards.fen",
+        sandbox.text("forwards.fen").lines().rev().collect::<Vec<_>>().join("\n"),
+    );
+    sandbox.json("annotate forwards.fen -o one.jsonl --workers 1");
+    sandbox.json("annotate forwards.fen -o three.jsonl --workers 3");
+    sandbox.json("annotate backwards.fen -o backwards.jsonl --workers 2");
+    assert_eq!(sandbox.text("one.jsonl"), sandbox.text("three.jsonl"));
+    assert!(sandbox.text("one.jsonl").lines().eq(sandbox.text("backwards.jsonl").lines().rev()));
+}
+
+#[test]
+fn a_killed_or_cut_run_resumes_to_the_same_bytes() {
+    let sandbox = Sandbox::new();
+    for ending in ["jsonl", "jsonl.zst"] {
+        let command = |name: &str| {
+            format!("annotate --self-play 30 --depth 2 --limit 1100 -o {name}.{ending}")
+        };
+        sandbox.json(&command("whole"));
+        let whole = sandbox.read(&format!("whole.{ending}"));
+
+        let mut child = sandbox.start_until(&command("killed"), &format!("killed.{ending}"), 1);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        sandbox.write(&format!("cut.{ending}"), &whole[..whole.len() * 3 / 5]);
+        for name in ["killed", "cut", "whole"] {
+            let report = sandbox.json(&command(name));
+            assert!(
+                report["positions"] == 1100 && (name == "killed" || report["resumed_from"] != 0)
+            );
+            assert!(sandbox.read(&format!("{name}.{ending}")) == whole, "{name}.{ending}");
+        }
+    }
+}
+
+#[test]
+fn the_asked_share_follows_a_random_move_and_parts_divide_the_job() {
+    let sandbox = Sandbox::new();
+    write_games(&sandbox, "games.pgn", 6);
+    let label = |name: &str, options: &str| {
+        sandbox.json(&format!("annotate games.pgn --depth 1 --lines 1 -o {name} {options}"));
+        keys(&sandbox, name)
+    };
+    let played: HashSet<u64> = label("played", "--random-moves 0").into_iter().collect();
+    let mixed = label("mixed", "");
+    let random = mixed.iter().filter(|key| !played.contains(key)).count();
+    assert!(
+        (0.24..0.26).contains(&(random as f64 / mixed.len() as f64)),
+        "{random} of {}",
+        mixed.len()
+    );
+    assert_eq!(mixed.iter().collect::<HashSet<_>>().len(), mixed.len());
+
+    let parts = [label("first", "--part 1/2"), label("second", "--part 2/2")];
+    assert!(parts.iter().all(|part| part.len() > mixed.len() / 3));
+    assert_eq!(parts.concat().len(), mixed.len());
+    assert_eq!(parts.iter().flatten().collect::<HashSet<_>>(), mixed.iter().collect());
+}
+
+#[test]
+fn earlier_work_is_never_mixed_or_overwritten() {
+    let sandbox = Sandbox::new();
+    sandbox.write("list.fen", MATE_IN_ONE);
+    sandbox.json("annotate list.fen -o labels.jsonl");
+    sandbox.fail("annotate list.fen -o labels.jsonl --depth 7", "choose another output");
+    sandbox.fail("annotate list.fen -o list.fen", "not a label");
+    assert_eq!(sandbox.text("list.fen"), MATE_IN_ONE);
+
+    sandbox.write("mate.fen", "R5k1/5ppp/8/8/8/8/8/6K1 b - -");
+    sandbox.fail("annotate mate.fen -o none.jsonl", "no legal move");
+    assert!(!sandbox.path("none.jsonl").exists());
+    sandbox.fail("annotate list.fen -o none.jsonl --engine ./absent", "no program");
+}
+
+/// Real Stockfish behind a filter that, the first time, does `fault` instead of the tenth search.
+#[cfg(unix)]
+fn check_recovery_from(fault: &str, warning: &str) {
+    let sandbox = Sandbox::new();
+    sandbox.write_positions("list.fen", 30, 2);
+    let stockfish = chessformer::stockfish::locate(None).unwrap();
+    let filter = format!(
+        "while read -r line; do
+            case $line in go*) searches=$((searches + 1));; esac
+            if [ \"$searches\" = 10 ] && mkdir failed; then {fault}; fi
+            echo \"$line\"
+        done | {stockfish:?}"
+    );
+    sandbox.write_script("faulty", &filter);
+    let (_, warnings) =
+        sandbox.succeed("annotate list.fen -o mended.jsonl --workers 1 --engine ./faulty", "");
+    assert!(warnings.contains(warning), "{warnings}");
+    sandbox.json("annotate list.fen -o clean.jsonl");
+    assert_eq!(sandbox.text("mended.jsonl"), sandbox.text("clean.jsonl"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_dead_engine_is_replaced() {
+    check_recovery_from("exit", "stopped running");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_hung_engine_is_replaced() {
+    check_recovery_from("continue", "gave no answer");
+}

@@ -1,0 +1,150 @@
+//! Files as people and programs really write them.
+
+use std::io::Write;
+
+use chessformer::chess::{Label, Score, uci};
+use serde_json::json;
+
+use crate::sandbox::Sandbox;
+
+const GAMES: &str = "[Event \"one\"]\n[Result \"1-0\"]\n\n1. e4 e5 2. Nf3 Nc6 3. Bc4 Bc5 4. O-O 1-0\n\n\
+                     [Event \"two\"]\n[Result \"*\"]\n\n1. d4 d5 *\n";
+const MOVES: &str = "e2e4 e7e5 g1f3 b8c6 f1c4 f8c5 e1g1 d2d4 d7d5";
+
+/// The labels, the report and the warnings that `tokenize` gives for a file.
+fn read(bytes: impl AsRef<[u8]>) -> (Vec<Label>, serde_json::Value, String) {
+    let sandbox = Sandbox::new();
+    sandbox.write("input", bytes);
+    let (report, warnings) = sandbox.succeed("--json tokenize input -o shards --validation 0", "");
+    let [labels, _] = sandbox.shards("shards");
+    (labels, serde_json::from_str(&report).unwrap(), warnings)
+}
+
+fn moves(labels: &[Label]) -> String {
+    labels
+        .iter()
+        .filter_map(|label| Some(uci(label.best?).to_string()))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn zipped(files: &[(&str, &str)]) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, text) in files {
+        zip.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(text.as_bytes()).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
+fn compressed(text: &str) -> Vec<u8> {
+    zstd::encode_all(text.as_bytes(), 3).unwrap()
+}
+
+#[test]
+fn every_way_of_saving_games_gives_the_same_moves() {
+    let (first, second) = GAMES.split_at(GAMES.rfind("[Event").unwrap());
+    let texts = [
+        GAMES.to_owned(),
+        GAMES.replace('\n', "\r\n"),
+        GAMES.replace('\n', "\r"),
+        GAMES.replace("\n\n", "\n"),
+        GAMES.replace('\n', "\n\n").replace(" 3.", "\n \n\n3."),
+        format!("\u{feff}My games, 2024\n\n{first}Round 2\n\n\u{feff}{second}"),
+        GAMES.replace("O-O", "0-0").replace(". ", "."),
+        GAMES.replace("Nf3", "g1f3").replace("O-O", "e1g1"),
+        GAMES.replace("Nc6", "Nc6!? $5 {a ) and\n[%clk 0:01:00]\n\n1-0\n} (2... d6 (2... f6 {[%eval 1]}) 3. d4) ; (x\n"),
+        GAMES.replace("O-O", "O-O -- 5. d3"),
+        GAMES.lines().filter(|line| !line.starts_with('[')).collect::<Vec<_>>().join("\n"),
+    ];
+    let latin_1 = GAMES
+        .replace("one", "~")
+        .bytes()
+        .map(|byte| if byte == b'~' { 0xe9 } else { byte })
+        .collect();
+    let packed = [
+        latin_1,
+        [compressed(first), compressed(second)].concat(),
+        zipped(&[("a.PGN", first), ("readme.txt", "Enjoy."), ("b.pgn", second)]),
+    ];
+    for bytes in texts.map(String::into_bytes).into_iter().chain(packed) {
+        let (labels, report, _) = read(&bytes);
+        assert_eq!(
+            (&*moves(&labels), &report["games"]),
+            (MOVES, &json!(2)),
+            "{}",
+            String::from_utf8_lossy(&bytes)
+        );
+        assert!(labels.iter().all(|label| label.score.is_none()));
+    }
+}
+
+#[test]
+fn standard_input_may_be_compressed_too() {
+    for bytes in [GAMES.into(), compressed(GAMES), zipped(&[("games.pgn", GAMES)])] {
+        let sandbox = Sandbox::new();
+        sandbox.succeed("tokenize - -o shards --validation 0", bytes);
+        assert_eq!(moves(&sandbox.shards("shards")[0]), MOVES);
+    }
+}
+
+#[test]
+fn an_eval_belongs_to_the_position_after_its_move_and_to_its_mover() {
+    let (labels, ..) =
+        read("1. e4 {[%eval 0.3]} f6 {[%clk 0:01:00] [%eval 1.15,20]} 2. d4 g5 {[%eval #1]} *");
+    let scores: Vec<_> = labels.iter().map(|label| label.score).collect();
+    assert_eq!(
+        scores,
+        [None, Some(Score::Cp(-30)), Some(Score::Cp(115)), None, Some(Score::Mate(1))]
+    );
+    assert_eq!(labels[4].best, None);
+}
+
+#[test]
+fn a_bad_game_is_named_and_the_rest_are_kept() {
+    let bad = "[Variant \"Crazyhouse\"]\n\n1. c4 *\n\n[Event \"?\"]\n\n1. c4 c5 2. Ke2 *\n\n\
+               [Event \"?\"]\n\n1. c4 { never closed\n\n";
+    let (labels, report, warnings) = read(format!("{bad}{GAMES}"));
+    assert_eq!(moves(&labels), MOVES);
+    assert_eq!(report["skipped"], json!({"variant": 1, "illegal move": 1, "unreadable game": 1}));
+    assert!(warnings.contains("input, line 5: skipped game 2, 2. Ke2 is not legal"), "{warnings}");
+}
+
+#[test]
+fn a_download_that_was_stopped_keeps_its_whole_games() {
+    let rest = compressed("c5 2. Nc3 *");
+    let (labels, _, warnings) =
+        read([&compressed(&format!("{GAMES}\n[Event \"cut\"]\n\n1. c4\n")), &rest[..9]].concat());
+    assert_eq!(moves(&labels), MOVES);
+    assert!(warnings.contains("cut short"));
+}
+
+#[test]
+fn puzzles_from_any_spreadsheet_give_the_solvers_moves() {
+    let (fen, line) = ("r2k4/8/8/3N4/8/8/7P/7K b - - 0 1", "d8e8 d5c7 e8d8 c7a8");
+    for text in [
+        format!("PuzzleId,FEN,Moves,Rating\nx,{fen},{line},900\n"),
+        format!("x,{fen},{line},900"),
+        format!(
+            "My puzzles;;\r\n;;\r\n\"moves\";\"note\";\"fen\"\r\n\"{line}\";\"a;b\";\"{fen}\"\r\n;;\r\n"
+        ),
+        format!("\u{feff}FEN\tMOVES\n{fen}\t{}\n", line.to_uppercase()),
+    ] {
+        assert_eq!(moves(&read(&text).0), "d5c7 c7a8", "{text}");
+    }
+}
+
+#[test]
+fn input_that_yields_nothing_says_why() {
+    let sandbox = Sandbox::new();
+    sandbox.write("notes.txt", "1. Buy milk\n");
+    sandbox.fail("tokenize notes.txt -o shards", "notes.txt holds no PGN");
+    sandbox.write("endless.txt", compressed(&"x".repeat(17 << 20)));
+    sandbox.fail("tokenize endless.txt -o shards", "longer than 16 MB");
+    sandbox.write("list.fen", crate::sandbox::MATE_IN_ONE);
+    sandbox.fail("tokenize list.fen -o shards", "annotate it first");
+    sandbox.write("games.pgn", GAMES);
+    sandbox.fail("tokenize games.pgn -o shards --min-elo 1000", "skipped 2: game below the rating");
+    sandbox.fail("tokenize absent.pgn -o shards", "absent.pgn");
+    assert!(!sandbox.path("shards").exists());
+}

@@ -1,0 +1,102 @@
+use std::collections::HashSet;
+
+use chessformer::chess::{Label, fen, symmetric_key};
+use chessformer::data::{Loader, Source};
+use serde_json::json;
+
+use crate::sandbox::{Sandbox, write_games};
+
+#[test]
+fn no_game_and_no_position_stands_on_both_sides() {
+    let sandbox = Sandbox::new();
+    write_games(&sandbox, "games.pgn", 80);
+    let report = sandbox.json("tokenize games.pgn -o shards --validation 0.3");
+    let sides = sandbox.shards("shards");
+    let identities: [fn(&Label) -> u64; 2] =
+        [|label| label.game.unwrap(), |label| symmetric_key(&label.situation.position)];
+    for identity in identities {
+        let [train, validation] =
+            sides.each_ref().map(|side| side.iter().map(identity).collect::<HashSet<_>>());
+        assert!(
+            validation.len() > 10
+                && train.len() > validation.len()
+                && train.is_disjoint(&validation)
+        );
+    }
+    assert_eq!([&report["train"], &report["validation"]], [sides[0].len(), sides[1].len()]);
+    assert!(report["skipped"]["validation position that training also has"].as_u64() > Some(0));
+    // Played moves are kept however often their position recurs.
+    let starts = sides[0].iter().filter(|label| label.situation.position == Default::default());
+    assert!(starts.count() > 40);
+}
+
+#[test]
+fn exclusion_covers_every_ply_and_mirror_image() {
+    let sandbox = Sandbox::new();
+    sandbox.write("test.csv", "id,7k/8/8/8/8/8/1R6/K7 b - - 0 1,h8g8 b2b7 g8f8 b7a7,1000");
+    let lines = [
+        ("7k/8/8/8/8/8/1R6/K7 b - - 5 9", "h8h7"), // Before the opponent's move.
+        ("5k2/R7/8/8/8/8/8/K7 b - - 0 1", "f8e8"), // After the last move.
+        ("k7/1r6/8/8/8/8/8/6K1 b - - 0 1", "a8a7"), // Colours swapped.
+        ("1k6/8/8/8/8/8/6R1/7K w - - 0 1", "h1h2"), // Left for right.
+        ("1k6/8/8/8/8/8/5R2/7K w - - 0 1", "h1h2"),
+    ];
+    sandbox.write(
+        "labels.jsonl",
+        lines.map(|(fen, uci)| json!({"fen": fen, "uci": uci}).to_string()).join("\n"),
+    );
+    let report = sandbox.json("tokenize labels.jsonl -o shards --exclude test.csv");
+    assert_eq!(report["skipped"], json!({"excluded position": 4}));
+    let kept: Vec<_> =
+        sandbox.shards("shards")[0].iter().map(|label| fen(&label.situation.position)).collect();
+    assert_eq!(kept, [lines[4].0]);
+
+    sandbox.write("empty.csv", "");
+    sandbox.fail("tokenize labels.jsonl -o other --exclude empty.csv", "cannot exclude empty.csv");
+}
+
+#[test]
+fn shards_are_replaced_only_when_asked_and_damage_is_found() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.pgn", "1. e4 e5 *");
+    sandbox.write("b.pgn", "1. d4 *");
+    sandbox.json("tokenize a.pgn -o shards");
+    sandbox.fail("tokenize b.pgn -o shards", "--overwrite");
+    sandbox.fail("tokenize b.pgn -o shards --overwrite --min-elo 1", "no usable");
+    assert_eq!(sandbox.shards("shards")[0].len(), 2);
+    sandbox.json("tokenize b.pgn -o shards --overwrite");
+    assert_eq!(sandbox.path("shards").read_dir().unwrap().count(), 2);
+
+    let manifest: serde_json::Value =
+        serde_json::from_slice(&sandbox.read("shards/dataset.json")).unwrap();
+    let name = format!("shards/{}", manifest["train"][0]["file"].as_str().unwrap());
+    let intact = sandbox.read(&name);
+    for (place, complaint) in
+        [(0, "not a shard"), (9, "later version"), (intact.len() - 1, "damaged")]
+    {
+        let mut altered = intact.clone();
+        altered[place] ^= 1;
+        sandbox.write(&name, altered);
+        sandbox.fail("train-sl --config quickstart --data shards", complaint);
+    }
+}
+
+#[test]
+fn the_loader_mixes_by_weight_and_shows_every_position_once_a_pass() {
+    let sandbox = Sandbox::new();
+    sandbox.write("long.pgn", "1. e4 e5 2. Nf3 Nc6 3. Bb5 a6 *");
+    sandbox.write("short.pgn", "1. d4 d5 *");
+    sandbox.json("tokenize long.pgn -o long");
+    sandbox.json("tokenize short.pgn -o short");
+    let draw = |weights: [Option<f64>; 2]| {
+        let sources = ["long", "short"].into_iter().zip(weights);
+        let sources: Vec<_> =
+            sources.map(|(name, weight)| Source { folder: sandbox.path(name), weight }).collect();
+        let (loader, mut drawn) = (Loader::open(&sources, 1).unwrap(), [0, 0]);
+        let labels =
+            loader.pick(&mut drawn, 8).into_iter().map(|pick| loader.label(pick, false).unwrap());
+        (drawn, labels.map(|label| label.best).collect::<HashSet<_>>().len())
+    };
+    assert_eq!(draw([None, None]), ([6, 2], 8));
+    assert_eq!(draw([None, Some(3.0)]), ([2, 6], 4));
+}

@@ -1,0 +1,139 @@
+use crate::sandbox::{MATE_IN_ONE, Sandbox, json_lines};
+
+const MOVEFORMER: &str = "--config quickstart --set model.width=32 --set model.layers=1";
+const CHESSFORMER: &str = "--config chessformer-small --set model.hidden_size=32 --set model.num_blocks=1 \
+                           --set model.intermediate_size=48 --set model.dropout=0.1 --set train.optimizer=adamw";
+const SMALL_RUN: &str = "--data shards --set train.batch_size=48 --set train.checkpoint_every=20";
+
+fn with_shards() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.json("annotate --self-play 100 --sample 0.2 --depth 2 --limit 1500 -o labels.jsonl");
+    sandbox.json("tokenize labels.jsonl -o shards --validation 0.15");
+    sandbox
+}
+
+#[test]
+fn both_architectures_learn_and_then_play() {
+    let sandbox = with_shards();
+    for (name, model, losses) in [("moves", MOVEFORMER, 2), ("fen", CHESSFORMER, 3)] {
+        let trained =
+            sandbox.json(&format!("train-sl {model} {SMALL_RUN} -o {name} --set train.steps=100"));
+        assert_eq!(
+            [&trained["steps"], &trained["positions"], &trained["resumed_from"]],
+            [100, 4800, 0]
+        );
+        assert_eq!(
+            trained.as_object().unwrap().keys().filter(|key| key.ends_with("_loss")).count(),
+            losses
+        );
+        assert!(trained["top1"].is_f64() && trained["value_error"].is_f64());
+
+        let history = json_lines(&sandbox.text(&format!("{name}/metrics.jsonl")));
+        let policy_loss = |at: usize| history[at]["train"]["policy_loss"].as_f64().unwrap();
+        assert!(policy_loss(4) < 0.85 * policy_loss(0), "{history:?}");
+        let loss = |record: &&serde_json::Value| {
+            (record["validation"]["loss"].as_f64().unwrap() * 1e9) as u64
+        };
+        assert_eq!(history.iter().min_by_key(loss).unwrap()["step"], trained["best_step"]);
+        assert!(sandbox.json(&format!("analyse --model {name} {MATE_IN_ONE}"))["move"].is_string());
+    }
+    assert!(sandbox.path("fen/best/tokenizer.json").exists());
+}
+
+#[test]
+fn a_killed_run_resumes_to_the_same_bytes_on_any_number_of_threads() {
+    let sandbox = with_shards();
+    for (name, model) in [("moves", MOVEFORMER), ("fen", CHESSFORMER)] {
+        let command = |run: &str| {
+            format!("train-sl {model} {SMALL_RUN} --set train.steps=300 -o {name}-{run}")
+        };
+        sandbox.json(&(command("whole") + " --threads 1"));
+        let state = format!("{name}-killed/state.safetensors");
+        let mut child = sandbox.start_until(&(command("killed") + " --threads 2"), &state, 1);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        let resumed = sandbox.json(&(command("killed") + " --threads 3 --resume"));
+        assert!((20..300).contains(&resumed["resumed_from"].as_u64().unwrap()), "{resumed}");
+        for file in ["latest/model.safetensors", "best/model.safetensors"] {
+            assert!(
+                sandbox.read(&format!("{name}-whole/{file}"))
+                    == sandbox.read(&format!("{name}-killed/{file}"))
+            );
+        }
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn ctrl_c_saves_and_a_second_run_is_kept_out() {
+    let sandbox = with_shards();
+    let command = format!("--json train-sl {MOVEFORMER} {SMALL_RUN} -o run");
+    let child = sandbox.start_until(&command, "run/state.safetensors", 1);
+    sandbox.fail(&format!("{command} --resume"), "another chessformer process");
+    std::process::Command::new("sh")
+        .args(["-c", &format!("kill -INT {}", child.id())])
+        .status()
+        .unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(130));
+    let stopped_at =
+        json_lines(str::from_utf8(&output.stdout).unwrap())[0]["steps"].as_u64().unwrap();
+    let resumed = sandbox.json(&format!(
+        "train-sl --config run/run.toml -o run --resume --set train.steps={}",
+        stopped_at + 3
+    ));
+    assert_eq!([&resumed["resumed_from"], &resumed["steps"]], [stopped_at, stopped_at + 3]);
+}
+
+#[test]
+fn accumulation_does_not_change_the_step() {
+    let sandbox = with_shards();
+    let loss = |micro_batch: u32| {
+        let options =
+            format!("--set train.steps=10 --set train.micro_batch={micro_batch} --precision f32");
+        sandbox.json(&format!("train-sl {MOVEFORMER} {SMALL_RUN} -o {micro_batch} {options}"))["loss"].as_f64().unwrap()
+    };
+    assert!((loss(48) - loss(5)).abs() < 1e-4);
+}
+
+#[test]
+fn fine_tuning_starts_from_the_models_weights_and_shape() {
+    let sandbox = with_shards();
+    let report = sandbox.json(&format!("train-sl {MOVEFORMER} {SMALL_RUN} -o run --model builtin --set train.steps=1 --set train.learning_rate=0"));
+    let analyse = |model: &str| sandbox.json(&format!("analyse --model {model} {MATE_IN_ONE}"));
+    assert_eq!(analyse(report["checkpoint"].as_str().unwrap()), analyse("builtin"));
+}
+
+#[test]
+fn a_run_that_goes_wrong_loses_nothing() {
+    let sandbox = with_shards();
+    let command = format!("train-sl {MOVEFORMER} {SMALL_RUN} -o run --set train.steps=20");
+    sandbox.json(&command);
+    let files = || {
+        ["run/latest/model.safetensors", "run/best/model.safetensors", "run/state.safetensors"]
+            .map(|name| sandbox.read(name))
+    };
+    let before = files();
+    let longer = format!("{command} --resume --set train.steps=60");
+    sandbox.json("tokenize labels.jsonl -o other");
+    for (arguments, complaint) in [
+        (command.clone(), "--resume"),
+        (format!("{longer} --set model.layers=2"), "another model"),
+        (format!("{longer} --data other"), "other data"),
+        (
+            format!("{longer} --set train.learning_rate=1e30"),
+            "not finite; run/latest still holds step 20",
+        ),
+        (
+            format!("{longer} --set train.learning_rate=1e30 --set train.checkpoint_every=1"),
+            "not finite",
+        ),
+    ] {
+        sandbox.fail(&arguments, complaint);
+        assert!(files() == before, "{arguments}");
+    }
+    sandbox
+        .fail("train-sl --config quickstart --data shards --set model.width=65536", "the limit is");
+    sandbox.write("typo.toml", "\u{feff}[train]\r\nsteps = 1\r\nbatchsize = 2\r\n");
+    sandbox.fail("train-sl --config typo.toml --data shards", "line 3");
+}
