@@ -13,6 +13,6 @@ pub use fen::{Chess960, ParsedFen, fen, parse_fen};
 pub use game::{Ending, Game};
 pub use key::{position_key, symmetric_key};
 pub use label::{Label, Puzzle, Situation};
-pub use notation::{destination, parse_move, parse_uci, resolve_san, san, uci};
+pub use notation::{destination, parse_move, parse_uci, san, uci};
 pub use samples::{random_labels, random_positions};
 pub use score::Score;

@@ -1,7 +1,7 @@
 //! Moves as text: exact for files, forgiving for people.
 
 use anyhow::{Context, Result, bail};
-use shakmaty::san::{San, SanPlus};
+use shakmaty::san::SanPlus;
 use shakmaty::uci::UciMove;
 use shakmaty::{Chess, File, Move, Position, Rank, Role, Square};
 
@@ -31,22 +31,10 @@ pub fn parse_uci(position: &Chess, text: &str) -> Result<Move> {
         .with_context(|| format!("{text:?} is not a legal move"))
 }
 
-/// The legal move that a PGN token names. Some programs write `g1f3`, which parses as a pawn's move.
-pub fn resolve_san(position: &Chess, token: San) -> Option<Move> {
-    token.to_move(position).ok().or_else(|| match token {
-        San::Normal {
-            role: Role::Pawn, file: Some(file), rank: Some(rank), to, promotion, ..
-        } => {
-            let from = Square::from_coords(file, rank);
-            UciMove::Normal { from, to, promotion }.to_move(position).ok()
-        }
-        _ => None,
-    })
-}
-
 /// The move that a person means by `text`, in SAN or UCI, or a line that helps them find it.
 pub fn parse_move(position: &Chess, text: &str) -> Result<Move> {
-    let typed: String = text.chars().filter(|&c| !" xX:-=+#!?".contains(c)).collect();
+    let typed: String =
+        text.chars().filter(|&c| !" xX:-–=+#!?/♙♟".contains(c)).map(letter).collect();
     let lower = typed.to_ascii_lowercase();
     let legal = position.legal_moves();
     let castles = ["oo", "ooo"].iter().position(|&form| form == lower.replace('0', "o"));
@@ -82,6 +70,12 @@ pub fn parse_move(position: &Chess, text: &str) -> Result<Move> {
         _ => ("That piece", list(&of_that_piece)),
     };
     bail!("{text} is not legal here{check}. {subject} can play {}.", options.join(", "))
+}
+
+/// The letter that a figurine stands for. Anything else is unchanged.
+fn letter(symbol: char) -> char {
+    let place = "♔♕♖♗♘♚♛♜♝♞".chars().position(|figurine| figurine == symbol);
+    place.map_or(symbol, |place| ['K', 'Q', 'R', 'B', 'N'][place % 5])
 }
 
 /// The parts of a move that were typed.

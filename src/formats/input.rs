@@ -13,7 +13,7 @@ use super::labels::bare_position;
 use super::lines::{Lines, MAX_LINE_BYTES};
 use super::pgn_split::{GameText, Splitter, is_first_move, is_tag};
 use super::puzzles::PuzzleRows;
-use super::{Annotation, PgnGame, Rejection, Tally, pgn};
+use super::{Annotation, PgnGame, Rejection, Tally};
 use crate::chess::{Game, Puzzle, parse_fen};
 use crate::support::progress::warn;
 
@@ -243,7 +243,7 @@ fn parse_game(game: GameText, games: &mut u64, file: &str, tally: &mut Tally) ->
     let reject = |Rejection { reason, detail }| {
         tally.reject(reason, format_args!("{place}: skipped game {games}, {detail}"));
     };
-    pgn::parse(&game.text).map(Item::Game).map_err(reject).ok()
+    PgnGame::parse(&game.text).map(Item::Game).map_err(reject).ok()
 }
 
 fn read_text(

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::Annotation;
 use super::lines::MAX_LINE_BYTES;
@@ -26,6 +26,8 @@ pub struct LabelFile {
 impl LabelFile {
     /// Opens or creates the file, shows `visit` each label in it, and drops a half-written end.
     pub fn open(path: &Path, mut visit: impl FnMut(Annotation) -> Result<()>) -> Result<Self> {
+        let is_file = path != "-" && (path.is_file() || !path.exists());
+        ensure!(is_file, "{} is not a file, and labels need one to resume from", path.display());
         let file = files::open_exclusively(path)?;
         let compressed = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("zst"));
         let mut reader = BufReader::new(&file);
@@ -35,12 +37,13 @@ impl LabelFile {
             read_lines(&mut reader, &mut visit)
         };
         let whole = whole.with_context(|| format!("cannot add to {}", path.display()))?;
-        if whole < file.metadata()?.len() {
+        if whole.bytes < file.metadata()?.len() {
             // A handle that appends cannot shorten a file on every system.
-            File::options().write(true).open(path)?.set_len(whole)?;
+            File::options().write(true).open(path)?.set_len(whole.bytes)?;
         }
         let path = path.to_owned();
-        Ok(Self { file, path, compressed, unwritten: String::new(), unwritten_labels: 0 })
+        let unwritten = if whole.lacks_line_end { "\n".into() } else { String::new() };
+        Ok(Self { file, path, compressed, unwritten, unwritten_labels: 0 })
     }
 
     pub fn write(&mut self, annotation: &Annotation) -> Result<()> {
@@ -55,8 +58,7 @@ impl LabelFile {
     /// Writes what is left. A file that never got a label is removed.
     pub fn close(mut self) -> Result<()> {
         self.flush()?;
-        let metadata = self.file.metadata()?;
-        if metadata.is_file() && metadata.len() == 0 {
+        if self.file.metadata()?.len() == 0 {
             drop(self.file);
             std::fs::remove_file(&self.path)?;
         }
@@ -65,7 +67,8 @@ impl LabelFile {
 
     fn flush(&mut self) -> Result<()> {
         let mut bytes = std::mem::take(&mut self.unwritten).into_bytes();
-        if std::mem::take(&mut self.unwritten_labels) > 0 && self.compressed {
+        self.unwritten_labels = 0;
+        if self.compressed && !bytes.is_empty() {
             let mut compressor = zstd::bulk::Compressor::new(ZSTD_LEVEL)?;
             compressor.include_checksum(true)?;
             bytes = compressor.compress(&bytes)?;
@@ -74,43 +77,50 @@ impl LabelFile {
     }
 }
 
-/// Returns the length of the whole lines.
+/// The part of a file that holds whole labels.
+#[derive(Default)]
+struct Whole {
+    bytes: u64,
+    lacks_line_end: bool,
+}
+
 fn read_lines(
     reader: &mut impl BufRead,
     visit: &mut impl FnMut(Annotation) -> Result<()>,
-) -> Result<u64> {
-    let (mut whole, mut line) = (0, Vec::new());
+) -> Result<Whole> {
+    let (mut whole, mut line) = (Whole::default(), Vec::new());
     for number in 1u64.. {
         line.clear();
-        reader.take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line)?;
-        if !line.ends_with(b"\n") {
-            let is_ours = line.iter().zip(LINE_START).all(|(found, wanted)| found == wanted);
-            let is_whole = Annotation::parse(&String::from_utf8_lossy(&line));
-            let is_foreign = is_whole.is_ok_and(|whole| whole.teacher.is_none());
-            ensure!(
-                is_ours && !is_foreign && line.len() < MAX_LINE_BYTES,
-                "line {number} is not a label made by `annotate`; choose another output"
-            );
+        if reader.take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line)? == 0 {
             break;
         }
-        if !line.trim_ascii().is_empty() {
-            let annotation = Annotation::parse(&String::from_utf8_lossy(&line));
-            visit(annotation.with_context(|| format!("line {number} is not a label"))?)?;
+        let is_last = !line.ends_with(b"\n") && line.len() < MAX_LINE_BYTES;
+        let starts_like_ours = line.iter().zip(LINE_START).all(|(found, wanted)| found == wanted);
+        match Annotation::parse(&String::from_utf8_lossy(&line)) {
+            Ok(annotation) => visit(annotation)?,
+            Err(_) if line.trim_ascii().is_empty() => {}
+            Err(error) if is_last && starts_like_ours && is_cut_short(&error) => break,
+            Err(error) => bail!("line {number} is not a label ({error}); choose another output"),
         }
-        whole += line.len() as u64;
+        whole = Whole { bytes: whole.bytes + line.len() as u64, lacks_line_end: is_last };
     }
     Ok(whole)
 }
 
-/// Returns the length of the whole frames.
+fn is_cut_short(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(serde_json::Error::is_eof)
+}
+
 fn read_frames(
     reader: &mut BufReader<&File>,
     visit: &mut impl FnMut(Annotation) -> Result<()>,
-) -> Result<u64> {
+) -> Result<Whole> {
+    let mut lacks_line_end = false;
     loop {
         let start = reader.stream_position()?;
+        let whole = Whole { bytes: start, lacks_line_end };
         if reader.fill_buf()?.is_empty() {
-            return Ok(start);
+            return Ok(whole);
         }
         // The frame is checked to its end before any of its labels counts as done.
         let mut frame = zstd::Decoder::with_buffer(&mut *reader)?.single_frame();
@@ -121,12 +131,13 @@ fn read_frames(
         });
         match checked {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof && lines <= FRAME_LABELS => {
-                return Ok(start);
+                return Ok(whole);
             }
             checked => checked.with_context(|| format!("it is damaged after byte {start}"))?,
         }
         let length = reader.stream_position()? - start;
         reader.seek_relative(-(length as i64))?;
-        read_lines(&mut BufReader::new(zstd::Decoder::with_buffer(reader.take(length))?), visit)?;
+        let mut text = BufReader::new(zstd::Decoder::with_buffer(reader.take(length))?);
+        lacks_line_end = read_lines(&mut text, visit)?.lacks_line_end;
     }
 }

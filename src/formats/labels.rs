@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
+use serde_json::Number;
 use shakmaty::Chess;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -37,9 +38,9 @@ struct Row {
 struct RankedMove {
     uci: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    cp: Option<i32>,
+    cp: Option<Number>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    mate: Option<i32>,
+    mate: Option<Number>,
 }
 
 /// The position on a line that has a `fen` but names no move, as test sets' lines do.
@@ -58,7 +59,9 @@ impl Annotation {
         for entry in &row.moves {
             let legal = parse_uci(&position, &entry.uci)?;
             ensure!(ranked.iter().all(|&(seen, _)| seen != legal), "{} is listed twice", entry.uci);
-            let score = entry.mate.map(Score::Mate).or(entry.cp.map(Score::Cp));
+            // pandas writes a column that has gaps as floats.
+            let whole = |number: &Option<Number>| Some(number.as_ref()?.as_f64()?.round() as i32);
+            let score = whole(&entry.mate).map(Score::Mate).or(whole(&entry.cp).map(Score::Cp));
             ranked
                 .push((legal, score.ok_or_else(|| anyhow::anyhow!("{} has no score", entry.uci))?));
         }
@@ -83,8 +86,8 @@ impl Annotation {
         let label = &self.label;
         let ranked = |&(legal, score)| {
             let (cp, mate) = match score {
-                Score::Cp(cp) => (Some(cp), None),
-                Score::Mate(moves) => (None, Some(moves)),
+                Score::Cp(cp) => (Some(cp.into()), None),
+                Score::Mate(moves) => (None, Some(moves.into())),
             };
             RankedMove { uci: uci(legal).to_string(), cp, mate }
         };

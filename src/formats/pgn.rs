@@ -1,19 +1,22 @@
 //! One PGN game: its main line, ratings and `[%eval]` comments.
+//!
+//! A word that looks like a move and is not one rejects the game. The `pgn-reader` crate passes
+//! over such words in silence, and so reads `2. Sf3 Sc6 3. d4` as another, legal game.
 
-use std::ops::ControlFlow::{self, Break, Continue};
-
-use pgn_reader::{RawComment, RawTag, Reader, SanPlus, Visitor};
-use shakmaty::{Chess, Position, san::San};
+use shakmaty::Position;
+use shakmaty::san::SanPlus;
 
 use super::Rejection;
-use crate::chess::{Game, Score, parse_fen, resolve_san};
+use crate::chess::{Game, Score, parse_fen, parse_move};
 
 /// The longest game that the rules allow has fewer plies.
 const MAX_PLIES: usize = 20_000;
 const STANDARD_VARIANTS: [&str; 6] =
     ["", "standard", "chess", "normal", "from position", "classical"];
+pub(super) const RESULTS: [&str; 5] = ["1-0", "0-1", "1/2-1/2", "½-½", "*"];
+const NULL_MOVES: [&str; 3] = ["--", "Z0", "0000"];
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct PgnGame {
     pub game: Game,
     /// For each position of the game, its `[%eval]` from the mover's side.
@@ -22,104 +25,155 @@ pub struct PgnGame {
     pub ratings: [Option<u32>; 2],
 }
 
-impl PgnGame {
-    /// Whether both players are known to be rated `floor` or more.
-    pub fn is_rated_at_least(&self, floor: u32) -> bool {
-        self.ratings.iter().all(|rating| rating.unwrap_or(0) >= floor)
-    }
-}
-
 impl From<Game> for PgnGame {
     fn from(game: Game) -> Self {
         Self { evals: vec![None; game.positions().len()], game, ratings: [None; 2] }
     }
 }
 
-pub(super) fn parse(text: &str) -> Result<PgnGame, Rejection> {
-    match Reader::new(text.as_bytes()).read_game(&mut MainLine) {
-        Ok(game) => game.unwrap_or_else(|| Ok(Game::default().into())),
-        Err(error) => Err(Rejection::new("unreadable game", error)),
+impl PgnGame {
+    /// Whether both players are known to be rated `floor` or more.
+    pub fn is_rated_at_least(&self, floor: u32) -> bool {
+        self.ratings.iter().all(|rating| rating.unwrap_or(0) >= floor)
+    }
+
+    pub(super) fn parse(mut text: &str) -> Result<Self, Rejection> {
+        let unclosed =
+            |what| Rejection::new("unreadable game", format!("a {what} is never closed"));
+        let mut read = Self::from(Game::default());
+        let mut variations = 0usize;
+        while let Some(&first) = text.as_bytes().first() {
+            let mut length = 1;
+            match first {
+                b'{' => {
+                    length = text.find('}').ok_or_else(|| unclosed("comment"))? + 1;
+                    if variations == 0 {
+                        read.take_comment(&text[..length]);
+                    }
+                }
+                b';' => length = text.find('\n').unwrap_or(text.len()),
+                b'[' => length = read.take_tag(text)?,
+                b'(' => variations += 1,
+                b')' => variations = variations.saturating_sub(1),
+                _ if ends_word(first) => {}
+                _ => {
+                    length = text.bytes().position(ends_word).unwrap_or(text.len());
+                    match &text[..length] {
+                        _ if variations > 0 => {}
+                        // What follows a null move is analysis, so the game is kept up to it.
+                        word if NULL_MOVES.contains(&word) => break,
+                        word => read.take_word(word)?,
+                    }
+                }
+            }
+            text = &text[length..];
+        }
+        if variations > 0 { Err(unclosed("variation")) } else { Ok(read) }
+    }
+
+    /// Reads the tag at the start of `text`, and returns its length.
+    fn take_tag(&mut self, text: &str) -> Result<usize, Rejection> {
+        let line = text.lines().next().unwrap_or(text);
+        // A value may hold brackets and stray quotes, so only a bracket after a quote ends it.
+        let closes =
+            |&(at, _): &(usize, &str)| line[..at].trim_end().ends_with('"') || !line.contains('"');
+        let end = line.match_indices(']').find(closes).map(|(at, _)| at);
+        let (name, value) = line[1..end.unwrap_or(line.len())].split_once('"').unwrap_or_default();
+        let value = value.trim_end_matches(['"', ' ']).trim_start();
+        let named = |wanted: &str| name.trim().eq_ignore_ascii_case(wanted);
+        if let Some(side) = ["WhiteElo", "BlackElo"].into_iter().position(named) {
+            self.ratings[side] = value.parse().ok();
+        } else if named("Variant") && !STANDARD_VARIANTS.contains(&value.to_lowercase().as_str()) {
+            return Err(Rejection::new("variant", format!("{value:?} is not standard chess")));
+        } else if named("FEN") && !value.is_empty() && self.game.moves().is_empty() {
+            self.game = Game::new(parse_fen(value).map_err(Rejection::of_fen)?.position);
+        }
+        Ok(end.map_or(line.len(), |at| at + 1))
+    }
+
+    fn take_word(&mut self, word: &str) -> Result<(), Rejection> {
+        if !looks_like_a_move(word) {
+            return Ok(());
+        }
+        if self.game.moves().len() == MAX_PLIES {
+            return Err(Rejection::new(
+                "unreadable game",
+                format!("it has more than {MAX_PLIES} half-moves"),
+            ));
+        }
+        let position = self.game.position();
+        let exact = SanPlus::from_ascii(word.as_bytes())
+            .ok()
+            .and_then(|token| token.san.to_move(position).ok());
+        let Some(legal) = exact.or_else(|| parse_move(position, word).ok()) else {
+            let (number, dots) = (position.fullmoves(), position.turn().fold_wb(".", "..."));
+            let word: String = word.escape_debug().take(40).collect();
+            return Err(Rejection::new(
+                "illegal move",
+                format!("{number}{dots} {word} is not legal"),
+            ));
+        };
+        self.game.play(legal);
+        self.evals.push(None);
+        Ok(())
+    }
+
+    fn take_comment(&mut self, comment: &str) {
+        if let Some(for_white) = parse_eval(comment) {
+            let for_mover = self.game.position().turn().fold_wb(for_white, for_white.negated());
+            self.evals[self.game.moves().len()] = Some(for_mover);
+        }
     }
 }
 
-struct MainLine;
+fn ends_word(byte: u8) -> bool {
+    matches!(byte, 0..=b' ' | b'.' | b',' | b'!' | b'?' | b'$' | b'{' | b'(' | b')' | b';' | b'[')
+}
 
-type Step<T = ()> = ControlFlow<Result<PgnGame, Rejection>, T>;
-
-impl Visitor for MainLine {
-    type Tags = (Chess, [Option<u32>; 2]);
-    type Movetext = PgnGame;
-    type Output = Result<PgnGame, Rejection>;
-
-    fn begin_tags(&mut self) -> Step<Self::Tags> {
-        Continue(Default::default())
-    }
-
-    fn tag(&mut self, (start, ratings): &mut Self::Tags, name: &[u8], value: RawTag<'_>) -> Step {
-        let named = |wanted: &str| name.trim_ascii().eq_ignore_ascii_case(wanted.as_bytes());
-        let text = || value.decode_utf8_lossy();
-        if let Some(side) = ["WhiteElo", "BlackElo"].into_iter().position(named) {
-            ratings[side] = text().trim().parse().ok();
-        } else if named("Variant") && !STANDARD_VARIANTS.contains(&text().to_lowercase().trim()) {
-            let detail = format!("{:?} is not standard chess", text());
-            return Break(Err(Rejection::new("variant", detail)));
-        } else if named("FEN") && !text().trim().is_empty() {
-            match parse_fen(&text()) {
-                Ok(parsed) => *start = parsed.position,
-                Err(error) => return Break(Err(Rejection::of_fen(error))),
-            }
-        }
-        Continue(())
-    }
-
-    fn begin_movetext(&mut self, (start, ratings): Self::Tags) -> Step<PgnGame> {
-        Continue(PgnGame { ratings, ..Game::new(start).into() })
-    }
-
-    fn san(&mut self, read: &mut PgnGame, token: SanPlus) -> Step {
-        // What follows a null move is analysis, so the game is kept up to it.
-        if token.san == San::Null {
-            return Break(Ok(std::mem::take(read)));
-        }
-        if read.game.moves().len() == MAX_PLIES {
-            let detail = format!("it has more than {MAX_PLIES} half-moves");
-            return Break(Err(Rejection::new("unreadable game", detail)));
-        }
-        let position = read.game.position();
-        let Some(legal) = resolve_san(position, token.san) else {
-            let dots = position.turn().fold_wb(".", "...");
-            let detail = format!("{}{dots} {token} is not legal", position.fullmoves());
-            return Break(Err(Rejection::new("illegal move", detail)));
-        };
-        read.game.play(legal);
-        read.evals.push(None);
-        Continue(())
-    }
-
-    fn comment(&mut self, read: &mut PgnGame, comment: RawComment<'_>) -> Step {
-        if let Some(for_white) = parse_eval(comment.as_bytes()) {
-            let for_mover = read.game.position().turn().fold_wb(for_white, for_white.negated());
-            read.evals[read.game.moves().len()] = Some(for_mover);
-        }
-        Continue(())
-    }
-
-    fn end_game(&mut self, read: PgnGame) -> Self::Output {
-        Ok(read)
-    }
+/// Whether a word names a square or castles, as move numbers, results and signs like `+-` do not.
+pub(super) fn looks_like_a_move(word: &str) -> bool {
+    let bytes = word.as_bytes();
+    let is_square = |pair: &[u8]| pair[0].is_ascii_alphabetic() && pair[1].is_ascii_digit();
+    let castles =
+        matches!(bytes, [b'O' | b'o', b'-' | b'O' | b'o' | 0xe2, ..] | [b'0', b'-', b'0', ..]);
+    castles || bytes.windows(2).any(is_square)
 }
 
 /// Reads `[%eval 0.25]`, `[%eval -1.5,20]` (with a depth) or `[%eval #-3]`.
-fn parse_eval(comment: &[u8]) -> Option<Score> {
-    const MARK: &[u8] = b"[%eval";
-    let start = memchr::memmem::find(comment, MARK)? + MARK.len();
-    let value = comment[start..].split(|byte| b",]".contains(byte)).next()?;
-    let value = str::from_utf8(value).ok()?.split_whitespace().next()?;
+fn parse_eval(comment: &str) -> Option<Score> {
+    let (_, rest) = comment.split_once("[%eval")?;
+    let value = rest.split([',', ']']).next()?.split_whitespace().next()?;
     match value.strip_prefix('#') {
         Some(moves) => moves.parse().ok().map(Score::Mate),
         None => {
             let pawns = value.parse::<f64>().ok().filter(|pawns| pawns.is_finite())?;
             Some(Score::Cp((pawns * 100.0).round() as i32))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::seq::IndexedRandom;
+
+    use super::*;
+    use crate::support::random::generator;
+
+    #[test]
+    fn any_jumble_of_pgn_is_read_or_rejected_without_a_panic() {
+        let pieces = [
+            "[", "]", "\"", "FEN ", "{", "}", "(", ")", ";", "\n", " ", "1.", "e4", "e5", "♘f3",
+            "é", "[%eval ", "#", "-3", "O-O", "$",
+        ];
+        let mut rng = generator([1]);
+        let mut games_with_moves = 0;
+        for _ in 0..20_000 {
+            let text: String = (0..8).map(|_| *pieces.choose(&mut rng).unwrap()).collect();
+            if let Ok(read) = PgnGame::parse(&text) {
+                assert_eq!(read.evals.len(), read.game.positions().len());
+                games_with_moves += usize::from(!read.game.moves().is_empty());
+            }
+        }
+        assert!(games_with_moves > 100);
     }
 }

@@ -1,7 +1,7 @@
-//! Cuts PGN into games.
-//!
-//! `pgn-reader` ends a game at any blank line and counts no lines. Cutting first keeps a game with
-//! blank lines whole, gives errors a place, and stops a broken game from swallowing the next.
+//! Cuts PGN into games line by line, so that a broken game cannot swallow the next, and an error
+//! has a place.
+
+use super::pgn::{RESULTS, looks_like_a_move};
 
 /// The text of one game, without blank lines.
 #[derive(Default)]
@@ -28,9 +28,7 @@ pub fn is_tag(line: &str) -> bool {
 /// Whether a line begins with White's first move, as a game without tags does.
 pub fn is_first_move(line: &str) -> bool {
     let first = line.strip_prefix("1.").and_then(|rest| rest.split_whitespace().next());
-    first.is_some_and(|word| {
-        shakmaty::san::SanPlus::from_ascii(word.trim_end_matches(['!', '?']).as_bytes()).is_ok()
-    })
+    first.is_some_and(looks_like_a_move)
 }
 
 impl Splitter {
@@ -57,10 +55,9 @@ impl Splitter {
         if self.game.text.is_empty() {
             self.game.first_line = number;
         }
-        if !tag {
+        // Moves may follow the tags on one line.
+        if !tag || !line.ends_with(']') {
             self.scan_moves(line);
-            // Indented, a wrapped comment or result cannot pass for a tag or an escape.
-            self.game.text.push(' ');
         }
         self.game.text.push_str(line);
         self.game.text.push('\n');
@@ -93,6 +90,6 @@ impl Splitter {
             line = &line[at + 1..];
         }
         let last_word = line.rsplit([' ', '\t']).next().unwrap_or("");
-        self.has_result = !self.in_comment && ["1-0", "0-1", "1/2-1/2", "*"].contains(&last_word);
+        self.has_result = !self.in_comment && RESULTS.contains(&last_word);
     }
 }

@@ -50,11 +50,7 @@ impl PuzzleRows {
             let detail = "a puzzle needs the opponent's move and then an answer";
             return Err(Rejection::new("unreadable puzzle", detail));
         }
-        // Spreadsheets write 1500 as `1500.0`, `1500,00` or `1,500`.
-        let mut parts = field(self.columns.rating).split(['.', ',', ' ', '\u{a0}', '\'']);
-        let leading = parts.next().unwrap_or("");
-        let thousands = parts.next().filter(|digits| leading.len() == 1 && digits.len() == 3);
-        let rating = format!("{leading}{}", thousands.unwrap_or("")).parse().ok();
+        let rating = parse_rating(field(self.columns.rating));
         let themes = field(self.columns.themes).split_whitespace().map(str::to_owned).collect();
         Ok(Some(Puzzle { line, rating, themes }))
     }
@@ -86,4 +82,12 @@ impl PuzzleRows {
             }
         }
     }
+}
+
+/// Spreadsheets write 1500 as `1500.0`, `1500,00`, `1.5E+03` or `1,500`.
+fn parse_rating(text: &str) -> Option<u32> {
+    let number: f64 = text.replace([' ', '\u{a0}', '\''], "").replacen(',', ".", 1).parse().ok()?;
+    // Nothing is rated below 10, so there the mark was a thousands separator.
+    let rating = if number < 10.0 { number * 1000.0 } else { number };
+    (1.0..1e5).contains(&rating).then(|| rating.round() as u32)
 }

@@ -33,16 +33,23 @@ impl<'de> Deserialize<'de> for ModelConfig {
         let implied = if keys.contains_key("num_blocks") { "chessformer" } else { "moveformer" };
         let named = keys.remove("architecture").unwrap_or(implied.into());
         match named.as_str().map(str::to_lowercase).as_deref() {
-            Some("moveformer") => serde_json::from_value(Value::Object(keys)).map(Self::Moveformer),
-            Some("chessformer") => {
-                serde_json::from_value(Value::Object(keys)).map(Self::Chessformer)
-            }
+            Some("moveformer") => from_keys(keys).map(Self::Moveformer),
+            Some("chessformer") => from_keys(keys).map(Self::Chessformer),
             _ => Err(de::Error::custom(format!(
                 "architecture is moveformer or chessformer, not {named}"
             ))),
         }
         .map_err(de::Error::custom)
     }
+}
+
+/// Every key has a default, so each can be tried alone, and an error can name it.
+fn from_keys<T: de::DeserializeOwned>(keys: Map<String, Value>) -> serde_json::Result<T> {
+    for (key, value) in &keys {
+        serde_json::from_value::<T>(serde_json::json!({key: value}))
+            .map_err(|error| de::Error::custom(format!("model.{key}: {error}")))?;
+    }
+    serde_json::from_value(keys.into())
 }
 
 impl ModelConfig {

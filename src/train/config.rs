@@ -208,6 +208,7 @@ mod tests {
             ("model.widht=3", "widht"),
             ("trian.steps=3", "trian"),
             ("train.warmup=500", "share of the run"),
+            ("model.width=wide", "model.width"),
             ("steps", "TABLE.KEY=VALUE"),
         ] {
             let error = format!("{:#}", load("quickstart", &[setting]).unwrap_err());

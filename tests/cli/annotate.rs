@@ -107,6 +107,12 @@ fn earlier_work_is_never_mixed_or_overwritten() {
     sandbox.write("list.fen", MATE_IN_ONE);
     sandbox.json("annotate list.fen -o labels.jsonl");
     sandbox.fail("annotate list.fen -o labels.jsonl --depth 7", "choose another output");
+    let label = sandbox.text("labels.jsonl");
+    sandbox.write("labels.jsonl", label.trim_end());
+    sandbox.succeed("annotate - -o labels.jsonl", "k7/8/8/8/8/8/8/KQ6 b - -");
+    assert!(
+        sandbox.text("labels.jsonl").strip_prefix(&label).unwrap().starts_with("{\"fen\":\"k7/")
+    );
     sandbox.fail("annotate list.fen -o list.fen", "not a label");
     assert_eq!(sandbox.text("list.fen"), MATE_IN_ONE);
 

@@ -55,6 +55,9 @@ fn every_way_of_saving_games_gives_the_same_moves() {
         GAMES.replace("Nf3", "g1f3").replace("O-O", "e1g1"),
         GAMES.replace("Nc6", "Nc6!? $5 {a ) and\n[%clk 0:01:00]\n\n1-0\n} (2... d6 (2... f6 {[%eval 1]}) 3. d4) ; (x\n"),
         GAMES.replace("O-O", "O-O -- 5. d3"),
+        GAMES.to_lowercase(),
+        GAMES.replace('N', "♘").replace("e4", "e2-e4 +=").replace("d5", "d5$1"),
+        GAMES.replace("]\n[", "] [").replace("]\n\n", "] ").replace("one", "a \"b\" [c] d4"),
         GAMES.lines().filter(|line| !line.starts_with('[')).collect::<Vec<_>>().join("\n"),
     ];
     let latin_1 = GAMES
@@ -108,6 +111,13 @@ fn a_bad_game_is_named_and_the_rest_are_kept() {
     assert_eq!(moves(&labels), MOVES);
     assert_eq!(report["skipped"], json!({"variant": 1, "illegal move": 1, "unreadable game": 1}));
     assert!(warnings.contains("input, line 5: skipped game 2, 2. Ke2 is not legal"), "{warnings}");
+}
+
+#[test]
+fn a_move_in_another_language_is_not_passed_over() {
+    let (labels, _, warnings) = read(format!("1. e4 e5 2. Sf3 Sc6 3. d4 *\n\n{GAMES}"));
+    assert_eq!(moves(&labels), MOVES);
+    assert!(warnings.contains("2. Sf3 is not legal"), "{warnings}");
 }
 
 #[test]
