@@ -33,9 +33,18 @@ impl Op for Gather {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        let (table, (rows, width)) = (tensors[self.table].contiguous()?, self.shape());
-        let found = table.index_select(&Tensor::new(&self.ids[..], table.device())?, 0)?;
-        let sum = found.reshape((rows, self.ids_per_row, width))?.sum(1)?;
+        let (table, rows) = (&tensors[self.table], self.shape().0);
+        let ids = Tensor::new(&self.ids[..], table.device())?;
+        let sum = if self.ids_per_row == 1 {
+            table.contiguous()?.index_select(&ids, 0)?
+        } else {
+            // As a product, since on CUDA the gradient of `index_select` takes one id at a time.
+            let (ids, counts) = (ids.reshape((rows, ()))?, (rows, self.table.rows));
+            let counts = Tensor::zeros(counts, table.dtype(), table.device())?;
+            counts
+                .scatter_add(&ids, &ids.ones_like()?.to_dtype(table.dtype())?, 1)?
+                .matmul(table)?
+        };
         self.onto.into_iter().try_fold(sum, |sum, onto| sum + &tensors[onto])
     }
 

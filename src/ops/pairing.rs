@@ -69,9 +69,13 @@ impl Pairing {
                     link.column.into();
             }
         }
-        let columns = Tensor::new(columns.as_flattened(), table.device())?;
-        let found = table.t()?.contiguous()?.index_select(&columns, 0)?;
-        found.reshape((positions, queries, keys, 2, ()))?.sum(3)?.permute((0, 3, 1, 2))
+        // A copy of the table for each position lets a GPU add up their gradients side by side.
+        let heads = table.dim(0)?;
+        let tables = table.broadcast_left(positions)?.contiguous()?;
+        let columns =
+            Tensor::from_vec(columns.into_flattened(), (positions, 1, ()), table.device())?;
+        let columns = columns.broadcast_as((positions, heads, queries * keys * 2))?.contiguous()?;
+        tables.gather(&columns, 2)?.reshape((positions, heads, queries, keys, 2))?.sum(4)
     }
 }
 
