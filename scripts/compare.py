@@ -92,6 +92,7 @@ def compare_training(
     bench: Bench, examples: list[tuple[Json, Json]], shape: str, compiles: bool
 ) -> None:
     width, layers = shape.split("x")
+    torch.compiler.reset()
 
     def train(steps: int, *more: object) -> Json:
         shutil.rmtree(bench.folder / "run", ignore_errors=True)

@@ -164,7 +164,7 @@ class Trainer:
         self.autocast = torch.autocast(device, torch.bfloat16, enabled=setting.bf16)
         self.loss: Callable[[Batch], Tensor] = model.loss
         if setting.compiled:
-            self.loss = torch.compile(model.loss, dynamic=True)
+            self.loss = torch.compile(model.loss, dynamic=True, fullgraph=True)
         hidden: list[Tensor] = []
         others: list[Tensor] = []
         for name, weight in model.weights.items():

@@ -17,13 +17,13 @@ pub const MAX_THREADS: i64 = 1024;
 pub struct Global {
     /// Where networks run: auto, cpu or cuda[:N]
     #[arg(long, global = true, default_value = "auto")]
-    pub device: DeviceChoice,
+    device: DeviceChoice,
     /// Threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u16).range(1..=MAX_THREADS))]
     threads: Option<u16>,
     /// The type of matrix products: auto, f32 or bf16
     #[arg(long, global = true, default_value = "auto")]
-    pub precision: Precision,
+    precision: Precision,
     /// The Stockfish program [default: $STOCKFISH, else found on PATH or in /usr/games]
     #[arg(long, global = true, value_name = "PATH")]
     pub engine: Option<PathBuf>,
@@ -54,7 +54,7 @@ impl Global {
 pub struct Network {
     /// A checkpoint folder, a run folder, or hf:OWNER/NAME
     #[arg(long, global = true, value_name = "M", default_value = Checkpoint::BUILT_IN)]
-    pub model: String,
+    model: String,
     /// none (one pass of the network) or value (every legal move, one ply deep)
     #[arg(long, global = true, default_value = "none")]
     search: Search,

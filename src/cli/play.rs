@@ -56,16 +56,12 @@ impl Args {
             Side::Random => Color::from_white(seed.is_multiple_of(2)),
         };
         let compute = global.compute()?;
-        let network = PlayerSpec::Model {
-            source: self.network.model.clone(),
-            options: self.network.options(TEMPERATURE),
+        let adviser = self.network.player(&compute)?;
+        let opponent = match self.opponent {
+            Some(spec) => spec.start(&global.resources(&compute))?,
+            None => Box::new(adviser.with_options(self.network.options(TEMPERATURE))),
         };
-        let opponent = self.opponent.unwrap_or(network).start(&global.resources(&compute))?;
         let pgn = self.pgn.as_deref().map(PgnFile::open).transpose()?;
-        terminal::play(
-            Session::new(game, human, opponent, seed),
-            self.network.player(&compute)?,
-            pgn,
-        )
+        terminal::play(Session::new(game, human, opponent, seed), adviser, pgn)
     }
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::selection::{Candidate, Selection, Selector};
 use super::teachers::Teachers;
 use crate::chess::{Game, Label, fen, position_key};
-use crate::formats::{Annotation, Inputs, Item, LabelFile, Tally};
+use crate::formats::{Annotation, Inputs, Item, LabelFile, PgnGame, Tally};
 use crate::stockfish::Budget;
 use crate::support::interrupt;
 use crate::support::progress::{Progress, count, note};
@@ -58,7 +58,9 @@ pub fn annotate(
             let total = games.size_hint().1;
             for (number, game) in games.enumerate() {
                 let share = total.map(|total| number as f64 / total as f64);
-                if job.take(Item::Game(game?.into()), share, &mut tally)?.is_break() {
+                // These games have no ratings, and `min_elo` is not meant for them.
+                let game = PgnGame { ratings: [Some(u32::MAX); 2], ..game?.into() };
+                if job.take(Item::Game(game), share, &mut tally)?.is_break() {
                     break;
                 }
             }

@@ -81,8 +81,11 @@ impl Dataset {
 
 impl Split {
     fn new(shards: Vec<Shard>) -> Self {
-        let mut len = 0;
-        let starts = shards.iter().map(|shard| (len, len += shard.len).0).collect();
+        let (mut starts, mut len) = (Vec::new(), 0);
+        for shard in &shards {
+            starts.push(len);
+            len += shard.len;
+        }
         Self { shards, starts, len }
     }
 

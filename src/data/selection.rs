@@ -42,29 +42,37 @@ impl Selector {
     }
 
     pub fn select(&mut self, item: Item, tally: &mut Tally) -> Vec<Candidate> {
-        let mut chosen = Vec::new();
-        let listed = match item {
+        let mut chosen = match item {
             Item::Game(read) if !read.is_rated_at_least(self.selection.min_elo) => {
                 tally.skip("game below the rating");
                 Vec::new()
             }
             Item::Game(read) => {
                 tally.games += 1;
-                chosen = self.select_from_game(&read.game, tally);
-                Vec::new()
+                self.select_from_game(&read.game, tally)
             }
             Item::Puzzle(puzzle) => {
                 tally.games += 1;
-                let id = Some(puzzle.line.id());
-                puzzle.solver_plies().map(|ply| (puzzle.line.situation_at(ply), id)).collect()
+                let situations = puzzle.solver_plies().map(|ply| puzzle.line.situation_at(ply));
+                self.select_listed(situations, Some(puzzle.line.id()), tally)
             }
-            Item::Position(position) => vec![(position.into(), None)],
-            Item::Label(annotation) => vec![(annotation.label.situation, annotation.label.game)],
+            Item::Position(position) => self.select_listed([position.into()], None, tally),
+            Item::Label(read) => self.select_listed([read.label.situation], read.label.game, tally),
         };
-        chosen.extend(listed.into_iter().filter(|(situation, _)| self.admit(situation, tally)));
         let (part, parts) = self.selection.part;
         chosen.retain(|(situation, _)| hash([position_key(&situation.position)]) % parts == part);
         chosen
+    }
+
+    /// Positions that were asked for by name are neither sampled nor followed by a random move.
+    fn select_listed(
+        &mut self,
+        situations: impl IntoIterator<Item = Situation>,
+        game: Option<u64>,
+        tally: &mut Tally,
+    ) -> Vec<Candidate> {
+        let admitted = situations.into_iter().filter(|situation| self.admit(situation, tally));
+        admitted.map(|situation| (situation, game)).collect()
     }
 
     fn select_from_game(&mut self, game: &Game, tally: &mut Tally) -> Vec<Candidate> {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use candle_core::{Device, Tensor};
@@ -71,7 +72,7 @@ pub struct Opinion {
 
 pub struct NeuralPlayer {
     model_name: String,
-    evaluator: Evaluator,
+    evaluator: Arc<Evaluator>,
     options: SearchOptions,
 }
 
@@ -79,9 +80,18 @@ impl NeuralPlayer {
     pub fn open(model: &str, options: SearchOptions, compute: &Compute) -> Result<Self> {
         Ok(Self {
             model_name: model.to_owned(),
-            evaluator: Evaluator::open(model, compute)?,
+            evaluator: Arc::new(Evaluator::open(model, compute)?),
             options,
         })
+    }
+
+    /// Another player on the same weights.
+    pub fn with_options(&self, options: SearchOptions) -> Self {
+        Self {
+            model_name: self.model_name.clone(),
+            evaluator: Arc::clone(&self.evaluator),
+            options,
+        }
     }
 
     /// An opinion on each game, even one that has no move left.

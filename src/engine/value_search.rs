@@ -44,11 +44,7 @@ pub fn preferences(
     let mut prefer = |(legal, probability, known): (Move, f32, Option<f32>)| {
         let value =
             known.unwrap_or_else(|| -replies.next().expect("every child was evaluated").value);
-        (
-            legal,
-            value / std::env::var("VP").map_or(VALUE_OF_POLICY, |s| s.parse().unwrap())
-                + probability.ln(),
-        )
+        (legal, value / VALUE_OF_POLICY + probability.ln())
     };
     Ok(searched.into_iter().map(|moves| moves.into_iter().map(&mut prefer).collect()).collect())
 }

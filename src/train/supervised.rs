@@ -166,7 +166,7 @@ impl Run {
         if validation.is_empty() {
             warn("there are no validation positions, so the run will have no best checkpoint");
         }
-        if resume {
+        if state.step > 0 {
             note(format_args!("Resuming from step {}.", count(state.step)));
         }
         let slicing = Slicing::new(&config.train, backend.slice_len(model.slice_len()));

@@ -1,5 +1,5 @@
-//! Single-threaded CPU arithmetic, with the instructions chosen at run time. All of the project's
-//! `unsafe` arithmetic is here.
+//! Single-threaded CPU arithmetic, with the instructions chosen at run time. Apart from
+//! mapping a shard into memory, all of the project's `unsafe` is here.
 
 #![allow(unsafe_code)]
 
