@@ -88,9 +88,11 @@ fn ctrl_c_saves_and_a_second_run_is_kept_out() {
 #[test]
 fn accumulation_does_not_change_the_step() {
     let sandbox = with_shards();
+    // Without dropout, whose masks are drawn for each slice.
     let loss = |micro_batch: u32| {
-        let options =
-            format!("--set train.steps=10 --set train.micro_batch={micro_batch} --precision f32");
+        let options = format!(
+            "--set train.steps=10 --set train.micro_batch={micro_batch} --set model.dropout=0 --precision f32"
+        );
         sandbox.json(&format!("train-sl {MOVEFORMER} {SMALL_RUN} -o {micro_batch} {options}"))["loss"].as_f64().unwrap()
     };
     assert!((loss(48) - loss(5)).abs() < 1e-4);
