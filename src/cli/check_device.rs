@@ -18,10 +18,12 @@ impl Args {
         let comparisons = compare_with_cpu(&compute)?;
         let mut lines =
             vec![format!("Relative differences of {compute} from the CPU kernels in f32:")];
-        lines.extend(comparisons.iter().map(|Comparison { architecture, outputs, gradients, update, passed }| {
+        for Comparison { architecture, outputs, gradients, update, passed } in &comparisons {
+            let figures =
+                format!("outputs {outputs:.1e}, gradients {gradients:.1e}, update {update:.1e}");
             let verdict = if *passed { "ok" } else { "FAILED" };
-            format!("  {architecture:<12} outputs {outputs:.1e}, gradients {gradients:.1e}, update {update:.1e}: {verdict}")
-        }));
+            lines.push(format!("  {architecture:<12} {figures}: {verdict}"));
+        }
         print(global, &comparisons, lines)?;
         ensure!(
             comparisons.iter().all(|comparison| comparison.passed),

@@ -97,7 +97,8 @@ impl FromStr for PlayerSpec {
                 })
             }
             _ => bail!(
-                "a player is random, stockfish:skill=4, stockfish:elo=1500, stockfish:depth=1, uci:PATH or model:M,search=value"
+                "a player is random, stockfish:skill=4, stockfish:elo=1500, \
+                 stockfish:depth=1, uci:PATH or model:M,search=value"
             ),
         }
     }

@@ -252,7 +252,8 @@ fn check_resume(saved: &State, asked: &State) -> Result<()> {
     for (differs, what) in differences {
         ensure!(
             !differs,
-            "the run was started with {what} (see its run.toml); to go on from its weights, start a new run with --model"
+            "the run was started with {what} (see its run.toml); to go on from its weights, \
+             start a new run with --model"
         );
     }
     Ok(())
