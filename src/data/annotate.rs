@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::selection::{Candidate, Selection, Selector};
 use super::teachers::Teachers;
 use crate::chess::{Game, Label, fen, position_key};
-use crate::formats::{Annotation, Inputs, Item, LabelFile, PgnGame, Tally};
+use crate::formats::{Annotation, Inputs, LabelFile, Tally};
 use crate::stockfish::Budget;
 use crate::support::interrupt;
 use crate::support::progress::{Progress, count, note};
@@ -52,15 +52,16 @@ pub fn annotate(
     let mut job = Job::start(options)?;
     let resumed_from = job.written;
     let run = || {
-        let flow =
-            inputs.read(&mut tally, |item, tally| job.take(item, inputs.share_read(), tally))?;
+        let flow = inputs.read(&mut tally, |item, tally| {
+            let candidates = job.selector.select(item, tally);
+            job.take(candidates, inputs.share_read(), tally)
+        })?;
         if flow.is_continue() {
             let total = games.size_hint().1;
             for (number, game) in games.enumerate() {
                 let share = total.map(|total| number as f64 / total as f64);
-                // These games have no ratings, and `min_elo` is not meant for them.
-                let game = PgnGame { ratings: [Some(u32::MAX); 2], ..game?.into() };
-                if job.take(Item::Game(game), share, &mut tally)?.is_break() {
+                let candidates = job.selector.select_from_game(&game?, &mut tally);
+                if job.take(candidates, share, &mut tally)?.is_break() {
                     break;
                 }
             }
@@ -136,11 +137,11 @@ impl Job {
 
     fn take(
         &mut self,
-        item: Item,
+        candidates: Vec<Candidate>,
         share_read: Option<f64>,
         tally: &mut Tally,
     ) -> Result<ControlFlow<()>> {
-        for candidate in self.selector.select(item, tally) {
+        for candidate in candidates {
             let position = candidate.0.position.clone();
             if self.done.remove(&position_key(&position)) {
                 continue;

@@ -42,15 +42,12 @@ impl Selector {
     }
 
     pub fn select(&mut self, item: Item, tally: &mut Tally) -> Vec<Candidate> {
-        let mut chosen = match item {
+        match item {
             Item::Game(read) if !read.is_rated_at_least(self.selection.min_elo) => {
                 tally.skip("game below the rating");
                 Vec::new()
             }
-            Item::Game(read) => {
-                tally.games += 1;
-                self.select_from_game(&read.game, tally)
-            }
+            Item::Game(read) => self.select_from_game(&read.game, tally),
             Item::Puzzle(puzzle) => {
                 tally.games += 1;
                 let situations = puzzle.solver_plies().map(|ply| puzzle.line.situation_at(ply));
@@ -58,10 +55,7 @@ impl Selector {
             }
             Item::Position(position) => self.select_listed([position.into()], None, tally),
             Item::Label(read) => self.select_listed([read.label.situation], read.label.game, tally),
-        };
-        let (part, parts) = self.selection.part;
-        chosen.retain(|(situation, _)| hash([position_key(&situation.position)]) % parts == part);
-        chosen
+        }
     }
 
     /// Positions that were asked for by name are neither sampled nor followed by a random move.
@@ -72,10 +66,13 @@ impl Selector {
         tally: &mut Tally,
     ) -> Vec<Candidate> {
         let admitted = situations.into_iter().filter(|situation| self.admit(situation, tally));
-        admitted.map(|situation| (situation, game)).collect()
+        let chosen = admitted.map(|situation| (situation, game)).collect();
+        self.own_part(chosen)
     }
 
-    fn select_from_game(&mut self, game: &Game, tally: &mut Tally) -> Vec<Candidate> {
+    /// A sample of a game's positions, whoever played it, and their share of random moves.
+    pub fn select_from_game(&mut self, game: &Game, tally: &mut Tally) -> Vec<Candidate> {
+        tally.games += 1;
         let Selection { sample, random_moves: share, seed, .. } = self.selection;
         let id = game.id();
         let mut chosen = Vec::new();
@@ -109,6 +106,13 @@ impl Selector {
                 }
             }
         }
+        self.own_part(chosen)
+    }
+
+    /// Applied last, so that every part makes the same choices and the parts add up to the whole.
+    fn own_part(&self, mut chosen: Vec<Candidate>) -> Vec<Candidate> {
+        let (part, parts) = self.selection.part;
+        chosen.retain(|(situation, _)| hash([position_key(&situation.position)]) % parts == part);
         chosen
     }
 
