@@ -3,7 +3,7 @@
 use shakmaty::Move;
 
 use super::Evaluation;
-use crate::chess::Game;
+use crate::chess::{Game, Situation};
 
 /// The value from which a draw is a loss of something.
 const AHEAD: f32 = 0.1;
@@ -15,7 +15,9 @@ const PLAUSIBLE: f32 = 0.01;
 pub fn preferences(game: &Game, root: &Evaluation, steers: bool) -> Vec<(Move, f32)> {
     let mut policy = root.policy.clone();
     if steers && root.value > AHEAD {
-        policy.retain(|&(legal, _)| !heads_for_a_draw(game, legal));
+        policy.retain(|&(legal, _)| {
+            !heads_for_a_draw(&game.situation_after(game.moves().len(), legal))
+        });
         if policy.first().is_none_or(|&(_, likeliest)| likeliest < PLAUSIBLE) {
             policy.clone_from(&root.policy);
         }
@@ -23,9 +25,8 @@ pub fn preferences(game: &Game, root: &Evaluation, steers: bool) -> Vec<(Move, f
     policy.into_iter().map(|(legal, probability)| (legal, probability.ln())).collect()
 }
 
-/// Whether a move draws at once, or goes back to a position that the game has already had.
-pub fn heads_for_a_draw(game: &Game, legal: Move) -> bool {
-    let next = game.situation_after(game.moves().len(), legal);
+/// Whether the situation after a move is a draw, or one that the game has already had.
+fn heads_for_a_draw(next: &Situation) -> bool {
     next.ending().map_or(next.repetitions > 1, |ending| ending.winner().is_none())
 }
 

@@ -3,7 +3,6 @@
 use anyhow::Result;
 use shakmaty::{Move, Position};
 
-use super::one_pass::heads_for_a_draw;
 use super::{Evaluation, Evaluator, SearchOptions};
 use crate::chess::{Game, Situation};
 
@@ -30,7 +29,7 @@ pub fn preferences(
             let next = game.situation_after(game.moves().len(), legal);
             let known = match next.ending() {
                 Some(ending) => Some(VALUE_OF_MATE * ending.value_for(game.position().turn())),
-                None if !options.raw && heads_for_a_draw(game, legal) => Some(0.0),
+                None if !options.raw && next.repetitions > 1 => Some(0.0),
                 None if children.len() - first_child < budget => None,
                 None if rank == 0 => Some(root.value),
                 None => continue,
