@@ -15,6 +15,15 @@ pub struct Fixture {
     pub game: Game,
     /// The index of each side's player.
     pub players: ByColor<usize>,
+    /// The game is drawn once it has this many half-moves.
+    pub max_plies: Option<usize>,
+}
+
+impl Fixture {
+    fn ending(&self) -> Option<Ending> {
+        let is_too_long = self.max_plies.is_some_and(|most| self.game.moves().len() >= most);
+        self.game.ending().or(is_too_long.then_some(Ending::MoveLimit))
+    }
 }
 
 pub struct Finished {
@@ -31,7 +40,7 @@ struct Table {
     fallbacks: ByColor<u32>,
 }
 
-/// Plays every fixture to its end by the rules, with no adjudication. Ctrl-C abandons the games
+/// Plays every fixture to its end, with no adjudication by score. Ctrl-C abandons the games
 /// in progress.
 pub fn play_games(
     players: &mut [&mut dyn Player],
@@ -40,7 +49,7 @@ pub fn play_games(
 ) -> Result<()> {
     let capacity = players.iter().map(|player| player.capacity()).min().unwrap_or(1);
     let seat = |fixture: Fixture| Table {
-        ending: fixture.game.ending(),
+        ending: fixture.ending(),
         fixture,
         fallbacks: ByColor::default(),
     };
@@ -95,6 +104,6 @@ impl Table {
             }
         };
         self.fixture.game.play(played);
-        self.ending = self.fixture.game.ending();
+        self.ending = self.fixture.ending();
     }
 }

@@ -1,14 +1,21 @@
-//! Playing games, and measuring players by them and by puzzles.
+//! Playing games, and measuring players by them, by puzzles and by positions.
 
 mod game_loop;
-mod matches;
+mod joint_rating;
+pub mod ladder;
+pub mod matches;
 mod openings;
 pub mod puzzles;
 mod rating;
+mod referee;
 mod self_play;
+mod sprt;
+pub mod tournament;
 
 pub use game_loop::{Finished, Fixture, play_games};
-pub use matches::{Gauntlet, MatchResult, Report};
+use joint_rating::fit_together;
 pub use openings::Book;
 pub use rating::{Rating, Results};
+pub use referee::{Conditions, MatchResult, Referee};
 pub use self_play::self_play;
+pub use sprt::{Sprt, Verdict};

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-const Z_95: f64 = 1.959_964;
+pub(super) const Z_95: f64 = 1.959_964;
 /// No number of games that anyone plays supports a difference beyond this.
 const WIDEST_GAP: f64 = 4000.0;
 
@@ -23,6 +23,37 @@ impl Results {
     pub fn points(self) -> f64 {
         self.wins as f64 + self.draws as f64 / 2.0
     }
+
+    /// The share of the points, if there were games.
+    pub fn score(self) -> Option<f64> {
+        (self.games() > 0).then(|| self.points() / self.games() as f64)
+    }
+
+    /// The same games from the other side.
+    pub fn reversed(self) -> Self {
+        Self { wins: self.losses, losses: self.wins, ..self }
+    }
+
+    /// Of one game's score. One more win and one more loss keep a short match cautious.
+    pub(super) fn variance(self) -> f64 {
+        self.variance_without_draws() - self.draws as f64 / (self.games() as f64 + 2.0) / 4.0
+    }
+
+    fn variance_without_draws(self) -> f64 {
+        let score = (self.points() + 1.0) / (self.games() as f64 + 2.0);
+        score * (1.0 - score)
+    }
+}
+
+impl fmt::Display for Results {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "+{} ={} -{}", self.wins, self.draws, self.losses)
+    }
+}
+
+/// The share of the points that a lead of `elo` gives.
+pub(super) fn expected_score(elo: f64) -> f64 {
+    1.0 / (1.0 + 10f64.powf(-elo / 400.0))
 }
 
 impl std::iter::Sum for Results {
@@ -48,16 +79,14 @@ impl Rating {
     /// ratings. The interval is Wilson's: all ratings that the points do not rule out.
     pub fn fit(matches: &[(f64, Results)]) -> Self {
         let total: Results = matches.iter().map(|&(_, results)| results).sum();
-        // Draws vary less than wins and losses. One more of each keeps a short match cautious.
-        let games = total.games() as f64 + 2.0;
-        let score = (total.points() + 1.0) / games;
-        let dispersion = 1.0 - total.draws as f64 / games / (4.0 * score * (1.0 - score));
+        // Draws vary less than wins and losses.
+        let dispersion = total.variance() / total.variance_without_draws();
 
         let solve = |deviations: f64| {
             let surplus = |rating: f64| {
                 let (mut expected, mut variance) = (0.0, 0.0);
                 for &(opponent, results) in matches {
-                    let chance = 1.0 / (1.0 + 10f64.powf((opponent - rating) / 400.0));
+                    let chance = expected_score(rating - opponent);
                     expected += results.games() as f64 * chance;
                     variance += results.games() as f64 * chance * (1.0 - chance);
                 }

@@ -25,6 +25,7 @@ pub fn self_play(
                 id: hash([seed, number]),
                 game: Game::default(),
                 players: ByColor::default(),
+                max_plies: None,
             };
             let played = play_games(
                 &mut [&mut *player],

@@ -24,6 +24,8 @@ pub enum Ending {
     InsufficientMaterial,
     Repetition,
     FiftyMoves,
+    /// The game reached the most half-moves that its match allows.
+    MoveLimit,
 }
 
 impl Ending {
@@ -57,6 +59,7 @@ impl fmt::Display for Ending {
             Self::InsufficientMaterial => "insufficient material",
             Self::Repetition => "threefold repetition",
             Self::FiftyMoves => "the fifty-move rule",
+            Self::MoveLimit => "the move limit",
         };
         match self.winner() {
             Some(winner) => write!(f, "{} wins by {cause}", winner.fold_wb("White", "Black")),

@@ -1,5 +1,6 @@
 //! Everything that can choose a move. It knows nothing of UCI or of terminals.
 
+mod careless;
 mod evaluator;
 mod external;
 mod neural;

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::careless::CarelessPlayer;
 use super::external::ExternalPlayer;
 use super::{NeuralPlayer, Player, RandomPlayer, SearchOptions};
 use crate::model::Checkpoint;
@@ -28,6 +29,11 @@ pub enum PlayerSpec {
         source: String,
         options: SearchOptions,
     },
+    /// Another player, with a share of its moves made at random.
+    Careless {
+        player: Box<Self>,
+        random_share: f64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +54,10 @@ impl PlayerSpec {
     pub fn start(&self, resources: &Resources) -> Result<Box<dyn Player>> {
         Ok(match self {
             Self::Random => Box::new(RandomPlayer),
+            Self::Careless { player, random_share } => Box::new(CarelessPlayer {
+                player: player.start(resources)?,
+                random_share: *random_share,
+            }),
             Self::Model { source, options } => {
                 Box::new(NeuralPlayer::open(source, *options, resources.compute)?)
             }
@@ -77,30 +87,29 @@ impl FromStr for PlayerSpec {
 
     fn from_str(text: &str) -> Result<Self> {
         let (kind, rest) = text.split_once(':').unwrap_or((text, ""));
+        let kind = kind.trim().to_ascii_lowercase();
         let mut parts = rest.split(',').map(str::trim);
-        match kind.trim().to_ascii_lowercase().as_str() {
-            "random" if rest.is_empty() => Ok(Self::Random),
-            "stockfish" => parse_engine(None, settings(parts)),
-            "uci" => {
-                let program =
-                    parts.next().filter(|path| !path.is_empty()).context("expected uci:PATH")?;
-                parse_engine(Some(program.into()), settings(parts))
-            }
-            "model" => {
-                let source = parts
-                    .next()
-                    .filter(|source| !source.is_empty())
-                    .unwrap_or(Checkpoint::BUILT_IN);
-                Ok(Self::Model {
-                    source: source.to_owned(),
-                    options: parse_search(settings(parts))?,
-                })
-            }
+        let has_path = kind == "uci" || kind == "model";
+        let path = has_path.then(|| parts.next()).flatten().filter(|path| !path.is_empty());
+        let mut settings = settings(parts);
+        let random = settings.extract_if(.., |(key, _)| key == "random").last();
+        let player = match kind.as_str() {
+            "random" if rest.is_empty() => Self::Random,
+            "stockfish" => parse_engine(None, settings)?,
+            "uci" => parse_engine(Some(path.context("expected uci:PATH")?.into()), settings)?,
+            "model" => Self::Model {
+                source: path.unwrap_or(Checkpoint::BUILT_IN).to_owned(),
+                options: parse_search(settings)?,
+            },
             _ => bail!(
-                "a player is random, stockfish:skill=4, stockfish:elo=1500, \
-                 stockfish:depth=1, uci:PATH or model:M,search=value"
+                "a player is random, classic:depth=3, stockfish:skill=4, stockfish:elo=1500, \
+                 stockfish:depth=1, uci:PATH or model:M,search=mcts,nodes=400"
             ),
-        }
+        };
+        let Some((_, share)) = random else { return Ok(player) };
+        let random_share = share.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+        let random_share = random_share.context("random takes a share from 0 to 1")?;
+        Ok(Self::Careless { player: Box::new(player), random_share })
     }
 }
 

@@ -1,0 +1,36 @@
+//! A player that makes a share of its moves at random: the rungs between random play and level 0.
+
+use anyhow::Result;
+
+use super::{Answer, Player, Turn};
+use crate::support::random::fraction;
+
+pub struct CarelessPlayer {
+    pub player: Box<dyn Player>,
+    pub random_share: f64,
+}
+
+impl Player for CarelessPlayer {
+    fn name(&self) -> String {
+        format!("{}, {:.0}% random", self.player.name(), 100.0 * self.random_share)
+    }
+
+    fn capacity(&self) -> usize {
+        self.player.capacity()
+    }
+
+    fn choose(&mut self, turns: &[Turn]) -> Result<Vec<Answer>> {
+        let is_careful = |turn: &Turn| fraction([turn.seed(), 1]) >= self.random_share;
+        let careful: Vec<Turn> = turns.iter().copied().filter(is_careful).collect();
+        let mut answers = self.player.choose(&careful)?.into_iter();
+        let answer = |turn: &Turn| {
+            let considered = is_careful(turn).then(|| answers.next()).flatten();
+            considered.unwrap_or_else(|| Answer::Move(turn.random_move()))
+        };
+        Ok(turns.iter().map(answer).collect())
+    }
+
+    fn forget(&mut self, id: u64) {
+        self.player.forget(id);
+    }
+}
