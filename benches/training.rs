@@ -3,9 +3,8 @@
 use std::time::{Duration, Instant};
 
 use chessformer::chess::random_labels;
-use chessformer::model::ModelConfig;
+use chessformer::model::{Batch, ModelConfig};
 use chessformer::ops::{Compute, DeviceChoice, Precision};
-use chessformer::train::Batch;
 
 const BATCH: usize = 256;
 const DURATION: Duration = Duration::from_secs(2);
@@ -26,12 +25,17 @@ fn main() -> anyhow::Result<()> {
     for config in ModelConfig::small_examples() {
         let model = config.build()?;
         println!("{}, {} parameters", config.architecture(), model.layout().size());
-        time("encoding", || Batch::new(&*model, labels.clone(), model.slice_len(), None));
+        time("encoding", || Batch::new(&*model, labels.clone(), model.slice_len(), 0.0, Some(0)));
         for compute in [Compute::REFERENCE, Compute::CPU].into_iter().chain(bf16.clone()) {
             let mut backend = compute.load(model.layout(), model.layout().initial_weights(0))?;
-            let graphs =
-                Batch::new(&*model, labels.clone(), backend.slice_len(model.slice_len()), None)
-                    .graphs;
+            let graphs = Batch::new(
+                &*model,
+                labels.clone(),
+                backend.slice_len(model.slice_len()),
+                0.0,
+                Some(0),
+            )
+            .graphs;
             time(&format!("forward, on {compute}"), || backend.evaluate(&graphs).unwrap());
             time(&format!("forward and backward, on {compute}"), || {
                 backend.accumulate(&graphs, usize::MAX).unwrap()

@@ -3,6 +3,9 @@
 use std::fmt;
 
 use serde::Serialize;
+use shakmaty::Color;
+
+use crate::chess::Ending;
 
 pub(super) const Z_95: f64 = 1.959_964;
 /// No number of games that anyone plays supports a difference beyond this.
@@ -16,6 +19,15 @@ pub struct Results {
 }
 
 impl Results {
+    /// Adds a game, as `side` had it.
+    pub fn count(&mut self, ending: Ending, side: Color) {
+        *match ending.winner() {
+            None => &mut self.draws,
+            Some(winner) if winner == side => &mut self.wins,
+            Some(_) => &mut self.losses,
+        } += 1;
+    }
+
     pub fn games(self) -> u64 {
         self.wins + self.draws + self.losses
     }

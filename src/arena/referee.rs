@@ -104,12 +104,10 @@ impl MatchResult {
         self.fallbacks += finished.fallbacks[ours];
         self.opponent_fallbacks += finished.fallbacks[!ours];
         self.forfeits += u32::from(matches!(finished.ending, Ending::Forfeit { .. }));
-        *match finished.ending.winner() {
-            _ if !is_new => &mut self.repeats,
-            None => &mut self.results.draws,
-            Some(winner) if winner == ours => &mut self.results.wins,
-            Some(_) => &mut self.results.losses,
-        } += 1;
+        match is_new {
+            true => self.results.count(finished.ending, ours),
+            false => self.repeats += 1,
+        }
         self.difference = Rating::fit(&[(0.0, self.results)]);
     }
 }

@@ -1,15 +1,51 @@
-//! A player's games against itself, as a stream.
+//! A player's games against itself: as a stream, or to learn from.
 
 use anyhow::Result;
-use shakmaty::ByColor;
+use shakmaty::{ByColor, Color};
 
-use super::{Fixture, play_games};
+use super::{Fixture, Results, play_games};
 use crate::chess::Game;
 use crate::engine::Player;
+use crate::support::interrupt;
+use crate::support::progress::Progress;
 use crate::support::random::hash;
 
 /// Games played together: enough to fill a batch, few enough that the first comes at once.
 const WAVE: u64 = 64;
+/// Games between two lessons, so that later games draw on earlier ones.
+const LESSON: u64 = 8;
+
+fn fixture(seed: u64, number: u64) -> Fixture {
+    Fixture {
+        id: hash([seed, number]),
+        game: Game::default(),
+        players: ByColor::default(),
+        max_plies: None,
+    }
+}
+
+/// Has the player learn from `count` games against itself, and returns White's results. Ctrl-C
+/// keeps the games that are over.
+pub fn practise(player: &mut dyn Player, count: u64, seed: u64) -> Result<Results> {
+    let (mut results, mut progress) = (Results::default(), Progress::new("learn", "games"));
+    for first in (0..count).step_by(LESSON as usize).take_while(|_| !interrupt::requested()) {
+        let (mut games, numbers) = (Vec::new(), first..count.min(first + LESSON));
+        play_games(&mut [&mut *player], numbers.map(|number| fixture(seed, number)), |finished| {
+            results.count(finished.ending, Color::White);
+            progress.update(
+                results.games(),
+                Some(results.games() as f64 / count as f64),
+                String::new,
+            );
+            games.push(finished);
+            Ok(())
+        })?;
+        let games: Vec<_> =
+            games.iter().map(|finished| (&finished.fixture.game, finished.ending)).collect();
+        player.learn(&games, &Color::ALL)?;
+    }
+    Ok(results)
+}
 
 /// `count` games from the initial position, made as they are asked for. Their variety comes from
 /// the player's own randomness, so no opening of a match is favoured.
@@ -21,15 +57,9 @@ pub fn self_play(
     let mut ready = Vec::new();
     (0..count).filter_map(move |number| {
         if ready.is_empty() {
-            let fixture = |number| Fixture {
-                id: hash([seed, number]),
-                game: Game::default(),
-                players: ByColor::default(),
-                max_plies: None,
-            };
             let played = play_games(
                 &mut [&mut *player],
-                (number..count.min(number + WAVE)).map(fixture),
+                (number..count.min(number + WAVE)).map(|number| fixture(seed, number)),
                 |finished| {
                     ready.push(finished.fixture);
                     Ok(())

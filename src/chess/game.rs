@@ -141,6 +141,15 @@ impl Game {
         Situation { position, repetitions: (earlier + 1).min(u8::MAX.into()) as u8 }
     }
 
+    /// The game as it stood at each of its positions.
+    pub fn stages(&self) -> impl Iterator<Item = Self> {
+        (0..=self.moves.len()).map(|ply| Self {
+            positions: self.positions[..=ply].to_vec(),
+            keys: self.keys[..=ply].to_vec(),
+            moves: self.moves[..ply].to_vec(),
+        })
+    }
+
     /// How the rules end the game here, if they do.
     pub fn ending(&self) -> Option<Ending> {
         self.situation().ending()
@@ -148,7 +157,17 @@ impl Game {
 
     /// An identity made from the moves alone, so that a game has the same one in every file.
     pub fn id(&self) -> u64 {
-        self.keys.iter().fold(0, |id, &key| hash([id, key]))
+        self.id_at(self.moves.len())
+    }
+
+    /// The identity that the game had after `ply` moves.
+    pub fn id_at(&self, ply: usize) -> u64 {
+        self.keys[..=ply].iter().fold(0, |id, &key| hash([id, key]))
+    }
+
+    /// The [`position_key`] of the present position.
+    pub fn key(&self) -> u64 {
+        self.keys[self.moves.len()]
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod fen;
 mod game;
+mod judgement;
 mod key;
 mod label;
 mod notation;
@@ -11,8 +12,9 @@ pub mod vocabulary;
 
 pub use fen::{Chess960, ParsedFen, fen, parse_fen};
 pub use game::{Ending, Game};
+pub use judgement::{MoveClass, Phase};
 pub use key::{position_key, symmetric_key};
 pub use label::{Label, Puzzle, Situation};
-pub use notation::{destination, parse_move, parse_uci, san, uci};
+pub use notation::{destination, from_and_to, parse_move, parse_uci, san, uci};
 pub use samples::{random_labels, random_positions};
 pub use score::Score;

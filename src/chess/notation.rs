@@ -23,6 +23,11 @@ pub fn destination(legal: Move) -> Square {
     }
 }
 
+/// The two squares of a move's UCI notation.
+pub fn from_and_to(legal: Move) -> [Square; 2] {
+    [legal.from().expect("standard chess has no drops"), destination(legal)]
+}
+
 /// The legal move that UCI text names. Castling may also be written as the king taking its rook.
 pub fn parse_uci(position: &Chess, text: &str) -> Result<Move> {
     let parsed = UciMove::from_ascii(text.to_ascii_lowercase().as_bytes()).ok();

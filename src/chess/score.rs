@@ -12,6 +12,26 @@ pub enum Score {
 }
 
 impl Score {
+    /// The slope of the logistic curve that Lichess fitted to its games.
+    pub const SLOPE: f32 = 0.003_682_08;
+    /// The slope of ChessFormer's curve, on which its data set is scored too.
+    pub const CHESSFORMER_SLOPE: f32 = 0.004;
+
+    /// The centipawns that give `value`, from -1 to 1, on a logistic curve.
+    pub fn of_value(value: f64, slope: f32) -> Self {
+        let cp = 2.0 * value.clamp(-1.0, 1.0).atanh() / f64::from(slope);
+        Self::Cp((cp.round() as i32).clamp(-MATE_CP, MATE_CP))
+    }
+
+    /// Orders scores, the better higher: a short mate above a long one above any centipawns.
+    pub fn rank(self) -> i64 {
+        match self {
+            Self::Cp(cp) => cp.into(),
+            Self::Mate(moves @ 1..) => i64::MAX - i64::from(moves),
+            Self::Mate(moves) => i64::MIN - i64::from(moves),
+        }
+    }
+
     /// The same score from the other side.
     pub fn negated(self) -> Self {
         match self {
@@ -28,9 +48,9 @@ impl Score {
         }
     }
 
-    /// The mover's expected result from 0 to 1, on the curve that Lichess fitted to its games.
+    /// The mover's expected result from 0 to 1, on Lichess's curve.
     pub fn win_probability(self) -> f32 {
-        self.logistic(0.003_682_08)
+        self.logistic(Self::SLOPE)
     }
 
     /// A logistic curve over centipawns.

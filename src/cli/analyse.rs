@@ -4,14 +4,16 @@ use anyhow::{Context, Result};
 
 use super::options::{Global, Network};
 use crate::chess::{Game, parse_fen};
+use crate::engine::{Search, SearchOptions};
 use crate::front::analysis::Analyst;
 
-/// Show the network's move, value and policy for positions
+/// Show the network's move, value and policy for positions, or annotate games
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   chessformer analyse '6k1/5ppp/8/8/8/8/8/R5K1 w - - 0 1'
-  chessformer analyse --json < positions.fen")]
+  chessformer analyse --json < positions.fen
+  chessformer analyse games.pgn > annotated.pgn")]
 pub struct Args {
     /// A FEN, or a file of games or positions [default: one FEN a line on standard input]
     #[arg(value_name = "FEN | FILE")]
@@ -25,8 +27,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<()> {
-        let player = self.network.player(&global.compute()?)?;
-        let mut analyst = Analyst { player, as_json: global.json, seed: self.seed };
+        let player = self.network.player(SearchOptions::default(), &global.compute()?)?;
+        // One pass is too unsure of its values to call a move a mistake.
+        let reviewer = player.with_options(self.network.options(SearchOptions::of(Search::Mcts)));
+        let mut analyst = Analyst { player, reviewer, as_json: global.json, seed: self.seed };
         // A FEN without quotes arrives as several arguments.
         match self.input.join(" ").as_str() {
             "" | "-" => analyst.report_standard_input(),

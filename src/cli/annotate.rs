@@ -24,7 +24,8 @@ Examples:
   chessformer annotate games.pgn.zst -o labels.jsonl.zst --limit 100000
   chessformer annotate --self-play 500 -o labels.jsonl")]
 pub struct Args {
-    /// PGN, FEN or EPD lists, or puzzle CSV: plain, zstd or zip; - is standard input
+    /// PGN, FEN or EPD lists, Parquet or CSV: a file, an https:// URL, hf:OWNER/NAME:SPLIT, or - for
+    /// standard input
     #[arg(value_name = "INPUT", required_unless_present = "self_play")]
     inputs: Vec<PathBuf>,
     /// The label file: .jsonl, or .jsonl.zst to compress it

@@ -4,11 +4,14 @@ mod analyse;
 mod annotate;
 mod check_device;
 mod eval;
+mod hub;
+mod learn;
 mod options;
 mod output;
 mod play;
 mod tokenize;
 mod train_sl;
+mod uci;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -45,9 +48,12 @@ enum Command {
     Tokenize(tokenize::Args),
     TrainSl(train_sl::Args),
     Play(play::Args),
+    Learn(learn::Args),
     Eval(eval::Args),
     #[command(alias = "analyze")]
     Analyse(analyse::Args),
+    Uci(uci::Args),
+    Hub(hub::Args),
     CheckDevice(check_device::Args),
 }
 
@@ -83,6 +89,9 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Play(args) => args.run(&global),
         Command::Eval(args) => args.run(&global),
         Command::Analyse(args) => args.run(&global),
+        Command::Learn(args) => args.run(&global),
+        Command::Uci(args) => args.run(&global),
+        Command::Hub(args) => args.run(&global),
         Command::CheckDevice(args) => args.run(&global),
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::value_parser;
 
-use crate::engine::{NeuralPlayer, Resources, Search, SearchOptions};
+use crate::engine::{Level, NeuralPlayer, Resources, Search, SearchOptions};
 use crate::model::Checkpoint;
 use crate::ops::{Compute, DeviceChoice, Precision};
 
@@ -54,14 +54,28 @@ impl Global {
 pub struct Network {
     /// A checkpoint folder, a run folder, or hf:OWNER/NAME
     #[arg(long, global = true, value_name = "M", default_value = Checkpoint::BUILT_IN)]
-    model: String,
-    /// none (one pass of the network) or value (every legal move, one ply deep)
-    #[arg(long, global = true, default_value = "none")]
-    search: Search,
-    /// The most network evaluations for one move
+    pub model: String,
+    /// easy, medium, hard or max: a search, a budget and a temperature, which the options below
+    /// override [default: max in play]
+    #[arg(long, global = true, value_name = "L")]
+    pub level: Option<Level>,
+    /// none (one pass of the network), value, beam, negamax or mcts [default: none; mcts in play,
+    /// in uci and to annotate games]
+    #[arg(long, global = true)]
+    search: Option<Search>,
+    /// The most network evaluations for one move [default: 400 for mcts]
     #[arg(long, global = true, value_name = "N")]
     nodes: Option<NonZeroUsize>,
-    /// Randomness in choosing a move; 0 takes the best [default: 0, or 0.2 in play]
+    /// Half-moves to search [default: 2 for beam, 4 for negamax]
+    #[arg(long, global = true, value_name = "N")]
+    depth: Option<NonZeroUsize>,
+    /// Consider only this many of the likeliest moves [default: 8 for beam, 10 for negamax]
+    #[arg(long, global = true, value_name = "K")]
+    top_k: Option<NonZeroUsize>,
+    /// What beam multiplies --top-k by at each half-move [default: 0.6]
+    #[arg(long, global = true, value_name = "SHARE", value_parser = share)]
+    decay: Option<f64>,
+    /// Randomness in choosing a move; 0 takes the best [default: 0, or the level's]
     #[arg(long, global = true, value_name = "T", value_parser = temperature)]
     temperature: Option<f64>,
     /// Do not steer away from draws when ahead: the network alone
@@ -70,18 +84,30 @@ pub struct Network {
 }
 
 impl Network {
-    /// The options, with `temperature` unless the user gave one.
-    pub fn options(&self, temperature: f64) -> SearchOptions {
+    /// The level's options or else the command's `defaults`, with whatever the user set.
+    pub fn options(&self, defaults: SearchOptions) -> SearchOptions {
+        let base = self.level.map_or(defaults, Level::options);
+        let search = self.search.unwrap_or(base.search);
+        // A default budget is meant for its own search, and gives way to a depth.
+        let budget = base.nodes.filter(|_| search == base.search && self.depth.is_none());
         SearchOptions {
-            search: self.search,
-            nodes: self.nodes.map(NonZeroUsize::get),
-            temperature: self.temperature.unwrap_or(temperature),
+            search,
+            nodes: self.nodes.map(NonZeroUsize::get).or(budget),
+            depth: self.depth.map(NonZeroUsize::get),
+            top_k: self.top_k.map(NonZeroUsize::get),
+            decay: self.decay,
+            temperature: self.temperature.unwrap_or(base.temperature),
             raw: self.raw,
         }
     }
 
-    pub fn player(&self, compute: &Compute) -> Result<NeuralPlayer> {
-        NeuralPlayer::open(&self.model, self.options(0.0), compute)
+    /// Whether the user said how far to search.
+    pub fn has_budget(&self) -> bool {
+        self.nodes.is_some() || self.depth.is_some()
+    }
+
+    pub fn player(&self, defaults: SearchOptions, compute: &Compute) -> Result<NeuralPlayer> {
+        NeuralPlayer::open(&self.model, self.options(defaults), compute)
     }
 }
 

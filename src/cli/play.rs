@@ -1,23 +1,26 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use shakmaty::Color;
 
 use super::options::{Global, Network};
 use crate::chess::{Game, parse_fen};
-use crate::engine::PlayerSpec;
+use crate::engine::classic::{self, Learning};
+use crate::engine::{Level, PlayerSpec, SearchOptions};
 use crate::formats::PgnFile;
 use crate::front::{Session, terminal};
 
-/// Enough that no two games are alike, and too little to cost much strength.
-const TEMPERATURE: f64 = 0.2;
+/// The longest wait for a move, unless the user asked for a budget. Only large models reach it.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Play a game in the terminal
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  chessformer play
-  chessformer play --color black --model runs/first --search value --pgn games.pgn")]
+  chessformer play --level easy
+  chessformer play --color black --model runs/first --pgn games.pgn
+  chessformer play --opponent classic --level medium")]
 pub struct Args {
     /// Your colour
     #[arg(long, alias = "colour", default_value = "white", ignore_case = true)]
@@ -28,7 +31,7 @@ pub struct Args {
     /// Add each game to this file
     #[arg(long, value_name = "OUT")]
     pgn: Option<PathBuf>,
-    /// Play someone other than the network, such as random or stockfish:skill=3
+    /// Play someone other than the network, such as classic or stockfish:skill=3
     #[arg(long, value_name = "PLAYER")]
     opponent: Option<PlayerSpec>,
     /// Seeds the opponent's choices [default: a new one each time]
@@ -56,11 +59,23 @@ impl Args {
             Side::Random => Color::from_white(seed.is_multiple_of(2)),
         };
         let compute = global.compute()?;
-        let adviser = self.network.player(&compute)?;
-        let opponent = match self.opponent {
-            Some(spec) => spec.start(&global.resources(&compute))?,
-            None => Box::new(adviser.with_options(self.network.options(TEMPERATURE))),
+        let patience = Some(PATIENCE).filter(|_| !self.network.has_budget());
+        let network = self.network.player(Level::Max.options(), &compute)?.with_patience(patience);
+        let adviser =
+            network.with_options(SearchOptions { temperature: 0.0, ..Level::Max.options() });
+        let opponent = match (self.opponent, self.network.level) {
+            (None, _) => Box::new(network),
+            (Some(PlayerSpec::Classic(named)), level) => {
+                let learning =
+                    Some(named.learning.clone().map_or_else(Learning::default_path, Ok)?);
+                let options =
+                    classic::Options { learning, ..level.map_or(named, classic::Options::at) };
+                PlayerSpec::Classic(options).start(&global.resources(&compute))?
+            }
+            (Some(spec), None) => spec.start(&global.resources(&compute))?,
+            (Some(_), Some(_)) => bail!("--level is for the network and for --opponent classic"),
         };
+        let adviser = adviser.with_patience(Some(PATIENCE));
         let pgn = self.pgn.as_deref().map(PgnFile::open).transpose()?;
         terminal::play(Session::new(game, human, opponent, seed), adviser, pgn)
     }

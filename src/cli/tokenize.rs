@@ -15,9 +15,12 @@ use crate::support::progress::count;
 #[command(after_help = "\
 Examples:
   chessformer tokenize labels.jsonl.zst -o shards --exclude test-puzzles.csv
-  chessformer tokenize games.pgn.zst -o human --min-elo 2200")]
+  chessformer tokenize games.pgn.zst -o human --min-elo 2200
+  chessformer tokenize my-games.pgn -o mine --player MyName
+  chessformer tokenize lichess_db_eval.jsonl.zst -o values --min-depth 24 --balance")]
 pub struct Args {
-    /// Labels, PGN (played moves and [%eval] comments) or puzzle CSV; - is standard input
+    /// Labels, PGN, Parquet, CSV or the Lichess evaluation database: a file, an https:// URL,
+    /// hf:OWNER/NAME:SPLIT, or - for standard input
     #[arg(value_name = "INPUT", required = true)]
     inputs: Vec<PathBuf>,
     /// The folder to write
@@ -29,12 +32,18 @@ pub struct Args {
     /// Leave out every position of this file, and its mirror images; may be repeated
     #[arg(long, value_name = "FILE")]
     exclude: Vec<PathBuf>,
-    /// Take only PGN games in which both players are rated this or more
+    /// Take only games in which both players are rated this or more
     #[arg(long, value_name = "N", default_value_t = 0)]
     min_elo: u32,
     /// Take only labels that were searched this deep or more
     #[arg(long, value_name = "N", default_value_t = 0)]
     min_depth: u32,
+    /// Take only the moves of the player with this name; may be repeated
+    #[arg(long = "player", value_name = "NAME")]
+    players: Vec<String>,
+    /// Keep every position within 150 centipawns of level, and as many decisive ones
+    #[arg(long)]
+    balance: bool,
     /// Replace the shards that the folder holds
     #[arg(long)]
     overwrite: bool,
@@ -42,8 +51,27 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<()> {
-        let Self { inputs, output, validation, exclude, min_elo, min_depth, overwrite } = self;
-        let options = Options { output, overwrite, validation, exclude, min_elo, min_depth };
+        let Self {
+            inputs,
+            output,
+            validation,
+            exclude,
+            min_elo,
+            min_depth,
+            players,
+            balance,
+            overwrite,
+        } = self;
+        let options = Options {
+            output,
+            overwrite,
+            validation,
+            exclude,
+            min_elo,
+            min_depth,
+            players,
+            balance,
+        };
         let report = tokenize(&Inputs::new(&inputs)?, &options)?;
         let headline = format!(
             "{} holds {} positions from {} games: {} to train on and {} to validate.",

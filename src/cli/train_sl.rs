@@ -20,7 +20,8 @@ Examples:
   chessformer train-sl --config configs/moveformer.toml --data games:4 --data puzzles:1
   chessformer train-sl --config quickstart --data mine --model builtin --set train.steps=500")]
 pub struct Args {
-    /// A TOML file, or a stock config: quickstart, moveformer, chessformer, chessformer-small
+    /// A TOML file, or a stock config: quickstart, moveformer, chessformer, recurrent, cnn or resnet; the
+    /// last four also as NAME-small, for a CPU
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
     /// A folder of shards and its weight in the mix; may be repeated
@@ -71,6 +72,11 @@ impl Args {
                 .validation
                 .iter()
                 .map(|(name, figure)| format!("  validation {name}: {figure:.4}")),
+        );
+        lines.extend(
+            report
+                .stopped_early
+                .then(|| "It stopped early: the validation loss had ceased to fall.".into()),
         );
         lines.push(format!("The latest checkpoint is {}.", report.checkpoint.display()));
         lines.extend(report.best_step.map(|step| {

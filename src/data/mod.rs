@@ -1,6 +1,7 @@
 //! From positions to labels, from labels to shards, and from shards to batches.
 
 pub mod annotate;
+mod balance;
 mod dataset;
 mod loader;
 mod record;

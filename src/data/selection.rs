@@ -53,7 +53,7 @@ impl Selector {
                 let situations = puzzle.solver_plies().map(|ply| puzzle.line.situation_at(ply));
                 self.select_listed(situations, Some(puzzle.line.id()), tally)
             }
-            Item::Position(position) => self.select_listed([position.into()], None, tally),
+            Item::Position(position, _) => self.select_listed([position.into()], None, tally),
             Item::Label(read) => self.select_listed([read.label.situation], read.label.game, tally),
         }
     }

@@ -7,14 +7,15 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use shakmaty::Position;
+use shakmaty::{ByColor, Color, Position};
 
+use super::balance::Balance;
 use super::dataset::{DatasetWriter, SHARD_RECORDS, Side};
 use super::shard::ShardBuilder;
-use crate::chess::{Game, Label, Score, position_key, symmetric_key};
-use crate::formats::{Inputs, Item, Tally};
+use crate::chess::{Game, Label, Score, Situation, position_key, symmetric_key};
+use crate::formats::{Inputs, Item, PgnGame, Tally};
 use crate::support::progress::Progress;
-use crate::support::random::fraction;
+use crate::support::random::{fraction, hash};
 
 pub struct Options {
     pub output: PathBuf,
@@ -25,6 +26,10 @@ pub struct Options {
     pub exclude: Vec<PathBuf>,
     pub min_elo: u32,
     pub min_depth: u32,
+    /// Keeps only the moves of the players with these names, if there are any.
+    pub players: Vec<String>,
+    /// Keeps every level position, and as many decisive ones.
+    pub balance: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -46,6 +51,7 @@ pub fn tokenize(inputs: &Inputs, options: &Options) -> Result<Report> {
         options,
         excluded,
         writer: DatasetWriter::create(&options.output, options.overwrite)?,
+        balance: options.balance.then(|| Balance::new(&options.output)).transpose()?,
         labelled: HashSet::new(),
         labelled_games: HashSet::new(),
         train_keys: Vec::new(),
@@ -80,6 +86,7 @@ struct Packer<'a> {
     options: &'a Options,
     excluded: HashSet<u64>,
     writer: DatasetWriter,
+    balance: Option<Balance>,
     /// The positions that have an engine's label. A played move is kept however often it recurs.
     labelled: HashSet<u64>,
     labelled_games: HashSet<u64>,
@@ -95,22 +102,24 @@ impl Packer<'_> {
             Item::Game(read) if !read.is_rated_at_least(self.options.min_elo) => {
                 tally.skip("game below the rating");
             }
-            Item::Game(read) => {
-                self.take_game(&read.game, read.evals.into_iter().enumerate(), tally)?
-            }
+            Item::Game(read) => self.take_pgn(&read, tally)?,
+            _ if !self.options.players.is_empty() => tally.skip("not a game, so it has no player"),
             Item::Puzzle(puzzle) => {
                 self.take_game(&puzzle.line, puzzle.solver_plies().map(|ply| (ply, None)), tally)?;
             }
-            Item::Position(_) => tally.skip("position without a move (annotate it first)"),
+            Item::Position(..) => tally.skip("position without a move (annotate it first)"),
             Item::Label(read) if read.depth.unwrap_or(0) < self.options.min_depth => {
-                tally.skip("label below the depth");
+                tally.skip(
+                    read.depth.map_or("label that states no depth", |_| "label below the depth"),
+                );
             }
             Item::Label(read) => {
                 let label = read.label;
                 tally.games +=
                     u64::from(label.game.is_some_and(|id| self.labelled_games.insert(id)));
+                let Situation { position, repetitions } = &label.situation;
                 if label.ranked.is_empty()
-                    || self.labelled.insert(position_key(&label.situation.position))
+                    || self.labelled.insert(hash([position_key(position), (*repetitions).into()]))
                 {
                     self.take_label(&label, tally)?;
                 } else {
@@ -119,6 +128,26 @@ impl Packer<'_> {
             }
         }
         Ok(())
+    }
+
+    fn take_pgn(&mut self, read: &PgnGame, tally: &mut Tally) -> Result<()> {
+        let wanted = &self.options.players;
+        let is_wanted = ByColor::new_with(|side: Color| {
+            let is_named = |name: String| {
+                wanted.iter().any(|player| player.trim().to_lowercase() == name.to_lowercase())
+            };
+            wanted.is_empty() || read.tags.get(side.fold_wb("White", "Black")).is_some_and(is_named)
+        });
+        if !is_wanted.white && !is_wanted.black {
+            tally.skip("game without the player");
+            return Ok(());
+        }
+        let plies = read.evals.iter().copied().enumerate();
+        self.take_game(
+            &read.game,
+            plies.filter(|&(ply, _)| is_wanted[read.game.positions()[ply].turn()]),
+            tally,
+        )
     }
 
     fn take_game(
@@ -145,7 +174,18 @@ impl Packer<'_> {
         let key = symmetric_key(&label.situation.position);
         if self.excluded.contains(&key) {
             tally.skip("excluded position");
-        } else if fraction([label.game.unwrap_or(key)]) < self.options.validation {
+            return Ok(());
+        }
+        if let Some(balance) = &mut self.balance
+            && !balance.admits_now(label, tally)?
+        {
+            return Ok(());
+        }
+        self.pack(label, key)
+    }
+
+    fn pack(&mut self, label: &Label, key: u64) -> Result<()> {
+        if fraction([label.game.unwrap_or(key)]) < self.options.validation {
             self.held_out_keys.insert(key);
             if self.held_out.last().is_none_or(|last| last.len() == SHARD_RECORDS) {
                 self.held_out.push(ShardBuilder::default());
@@ -160,6 +200,11 @@ impl Packer<'_> {
 
     /// Returns the sizes of the two sides.
     fn finish(mut self, tally: &mut Tally) -> Result<(u64, u64)> {
+        if let Some(balance) = self.balance.take() {
+            balance.finish(tally, |label| {
+                self.pack(label, symmetric_key(&label.situation.position))
+            })?;
+        }
         let mut sizes = [self.train_keys.len() as u64, 0];
         // A tiny input may fall wholly into validation, where it is of no use.
         let side = if sizes[0] == 0 && self.options.validation < 1.0 {

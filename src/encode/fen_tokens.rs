@@ -53,9 +53,23 @@ pub fn ids(situation: &Situation) -> [u32; TOKENS] {
 }
 
 /// The rows that each token sums, `[positions * TOKENS, 2]`: its id, and its square if it is one.
-pub fn embedding_rows(situations: &[&Situation]) -> Vec<u32> {
+pub fn rows_to_add(situations: &[&Situation]) -> Vec<u32> {
     let squares = Square::ALL.map(|square| SQUARE + u32::from(square));
     let rows = |(place, id): (usize, u32)| [id, squares.get(place).copied().unwrap_or(NO_ROW)];
+    situations
+        .iter()
+        .flat_map(|situation| ids(situation).into_iter().enumerate().flat_map(rows))
+        .collect()
+}
+
+/// The two half-width rows that each token is made of, side by side. Pieces and squares have one
+/// such row each, and all other ids two.
+pub fn rows_to_join(situations: &[&Situation]) -> Vec<u32> {
+    let rows = |(place, id): (usize, u32)| match id {
+        ..SQUARE => [id, SQUARE + place as u32],
+        SQUARE..SIDE => [NO_ROW, id],
+        _ => [2 * id - SIDE, 2 * id - SIDE + 1],
+    };
     situations
         .iter()
         .flat_map(|situation| ids(situation).into_iter().enumerate().flat_map(rows))

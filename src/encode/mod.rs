@@ -1,8 +1,11 @@
 //! Positions as network inputs.
 
+pub mod board_tokens;
 mod control;
 pub mod fen_tokens;
 pub mod pieces;
+pub mod planes;
 mod tokenizer_file;
 
-pub use tokenizer_file::fen_tokenizer;
+pub(crate) use control::Control;
+pub use tokenizer_file::{board_tokenizer, fen_tokenizer};

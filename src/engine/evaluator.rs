@@ -1,15 +1,23 @@
-//! A network that is ready to answer, many positions at a time.
+//! A network that is ready to answer, many positions at a time, with a cache of its answers.
+
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use shakmaty::{Move, Position};
 
-use crate::chess::Situation;
-use crate::model::{Checkpoint, Model};
+use super::{Line, classic};
+use crate::chess::{Label, Score, Situation, position_key};
+use crate::model::{Batch, Checkpoint, Model, Totals};
 use crate::ops::{Backend, Compute, Graph, softmax};
+use crate::support::random::hash;
 
 /// Bounds the memory of a call, however many positions it brings.
 const POSITIONS_AT_ONCE: usize = 256;
+/// Fewer positions than this are not worth waking another thread for.
+const SHORTEST_SLICE: usize = 2;
+/// About what one position takes in the cache and in a search's tree together.
+const BYTES_PER_POSITION: usize = 1024;
 
 /// What one pass of the network says about a position.
 #[derive(Clone, Debug, Default)]
@@ -20,51 +28,148 @@ pub struct Evaluation {
     pub value: f32,
 }
 
+impl Evaluation {
+    /// With a softmax of the moves' logits as its policy.
+    pub(super) fn of_logits(moves: &[Move], mut logits: Vec<f32>, value: f32) -> Self {
+        softmax(&mut logits);
+        let mut policy: Vec<_> = moves.iter().copied().zip(logits).collect();
+        policy.sort_by(|a, b| b.1.total_cmp(&a.1));
+        Self { policy, value }
+    }
+}
+
+type Slot = Option<(u64, Arc<Evaluation>)>;
+
 pub struct Evaluator {
     model: Box<dyn Model>,
     backend: Box<dyn Backend>,
+    pub has_policy_head: bool,
+    pub has_value_head: bool,
+    /// Otherwise every value is the classic evaluation's.
+    pub(super) knows_values: bool,
+    /// A position has one slot, and replaces what is there. It never pauses a search to grow.
+    cache: Mutex<Vec<Slot>>,
 }
 
 impl Evaluator {
+    /// What the cache and one search's tree may take, unless [`Self::set_memory`] says otherwise.
+    pub const DEFAULT_MEGABYTES: usize = 128;
+
     /// `source` is whatever [`Checkpoint::open`] takes.
     pub fn open(source: &str, compute: &Compute) -> Result<Self> {
-        let Checkpoint { config, weights } = Checkpoint::open(source)?;
+        let Checkpoint { config, weights, has_untrained_value } = Checkpoint::open(source)?;
         let model = config.build()?;
-        Ok(Self { backend: compute.load(model.layout(), weights)?, model })
+        let (has_policy_head, has_value_head) = model.heads();
+        let evaluator = Self {
+            backend: compute.load(model.layout(), weights)?,
+            model,
+            has_policy_head,
+            has_value_head,
+            knows_values: has_value_head && !has_untrained_value,
+            cache: Mutex::default(),
+        };
+        evaluator.set_memory(Self::DEFAULT_MEGABYTES);
+        Ok(evaluator)
     }
 
-    /// Every position must have a legal move.
-    pub fn evaluate(&self, situations: &[&Situation]) -> Result<Vec<Evaluation>> {
-        let record = |slice: &[&Situation]| {
+    /// Empties the cache, and sizes it.
+    pub fn set_memory(&self, megabytes: usize) {
+        *self.slots() = vec![None; (megabytes.max(1) << 20) / BYTES_PER_POSITION];
+    }
+
+    /// How many positions the cache holds, and a search's tree may.
+    pub(super) fn capacity(&self) -> usize {
+        self.slots().len()
+    }
+
+    fn slots(&self) -> std::sync::MutexGuard<'_, Vec<Slot>> {
+        self.cache.lock().expect("nothing panics with the cache in hand")
+    }
+
+    /// The same for two situations that the model cannot tell apart.
+    pub(super) fn key(&self, Situation { position, repetitions }: &Situation) -> u64 {
+        let key = position_key(position);
+        let history = [position.halfmoves(), position.fullmoves().get(), (*repetitions).into()];
+        if self.model.sees_history() { hash([key, hash(history.map(u64::from))]) } else { key }
+    }
+
+    /// A line's mate, or its value in centipawns on the curve that the model was taught.
+    pub fn score_of(&self, line: &Line) -> Score {
+        let slope = if self.knows_values { self.model.value_slope() } else { Score::SLOPE };
+        line.mate().map_or_else(|| Score::of_value(line.value.into(), slope), Score::Mate)
+    }
+
+    /// Every position must have a legal move. Without a policy head, each policy is empty.
+    pub fn evaluate(&self, situations: &[&Situation]) -> Result<Vec<Arc<Evaluation>>> {
+        let keys: Vec<u64> = situations.iter().map(|situation| self.key(situation)).collect();
+        let slots = self.slots();
+        let recall = |&key: &u64| {
+            let slot = slots[key as usize % slots.len()].as_ref();
+            slot.filter(|(held, _)| *held == key).map(|(_, evaluation)| Arc::clone(evaluation))
+        };
+        let mut answers: Vec<_> = keys.iter().map(recall).collect();
+        drop(slots);
+        let missing: Vec<usize> = (0..keys.len()).filter(|&at| answers[at].is_none()).collect();
+        for batch in missing.chunks(POSITIONS_AT_ONCE) {
+            let computed =
+                self.compute(&batch.iter().map(|&at| situations[at]).collect::<Vec<_>>())?;
+            let mut slots = self.slots();
+            for (&at, evaluation) in batch.iter().zip(computed) {
+                let slot = keys[at] as usize % slots.len();
+                slots[slot] =
+                    Some((keys[at], Arc::clone(answers[at].insert(Arc::new(evaluation)))));
+            }
+        }
+        Ok(answers.into_iter().flatten().collect())
+    }
+
+    /// Short enough that every CPU thread gets as many slices as the next.
+    fn slice_len(&self, positions: usize) -> usize {
+        let slices = positions
+            .div_ceil(self.model.slice_len())
+            .next_multiple_of(rayon::current_num_threads());
+        self.backend.slice_len(positions.div_ceil(slices).max(SHORTEST_SLICE))
+    }
+
+    fn compute(&self, situations: &[&Situation]) -> Result<Vec<Evaluation>> {
+        let run = |slice: &[&Situation]| {
             ensure!(
                 slice.iter().all(|situation| !situation.position.legal_moves().is_empty()),
                 "a position without a legal move cannot be evaluated"
             );
             let mut graph = Graph::new(self.model.layout(), None);
             let heads = self.model.forward(&mut graph, slice);
-            graph.output(heads.logits);
-            graph.output(heads.value);
-            Ok((graph, heads.legal))
+            heads.output(&mut graph);
+            let outputs = self.backend.evaluate(&[graph])?.remove(0);
+            ensure!(
+                outputs.iter().flatten().all(|number| number.is_finite()),
+                "the model's output is not finite"
+            );
+            let read = |(at, situation): (usize, &&Situation)| {
+                let own = heads.value_of(at, &outputs).filter(|_| self.knows_values);
+                let value = own.map_or_else(
+                    || classic::value(&situation.position),
+                    |own| self.model.value(own),
+                );
+                let (moves, logits) = heads.logits_of(at, &outputs).unwrap_or_default();
+                Evaluation::of_logits(moves, logits.to_vec(), value)
+            };
+            Ok(slice.iter().enumerate().map(read).collect())
         };
-        let slice_len = self.backend.slice_len(self.model.slice_len());
-        let mut evaluations = Vec::with_capacity(situations.len());
-        for batch in situations.chunks(POSITIONS_AT_ONCE) {
-            let (graphs, legal): (Vec<_>, Vec<_>) =
-                batch.par_chunks(slice_len).map(record).collect::<Result<_>>()?;
-            for (outputs, legal) in self.backend.evaluate(&graphs)?.iter().zip(legal) {
-                for (position, &output) in outputs[1].iter().enumerate() {
-                    let (moves, mut shares): (Vec<_>, Vec<_>) =
-                        legal.with_logits(position, &outputs[0]).unzip();
-                    ensure!(
-                        (softmax(&mut shares) + output).is_finite(),
-                        "the model's output is not finite"
-                    );
-                    let mut policy: Vec<_> = moves.into_iter().zip(shares).collect();
-                    policy.sort_by(|a, b| b.1.total_cmp(&a.1));
-                    evaluations.push(Evaluation { policy, value: self.model.value(output) });
-                }
-            }
-        }
-        Ok(evaluations)
+        let slices = situations.par_chunks(self.slice_len(situations.len())).map(run);
+        Ok(slices.collect::<Result<Vec<Vec<_>>>>()?.into_iter().flatten().collect())
+    }
+
+    /// Adds the model's supervised losses on `labels` to `totals`.
+    pub fn measure(&self, labels: Vec<Label>, totals: &mut Totals) -> Result<()> {
+        let batch = Batch::new(
+            &*self.model,
+            labels,
+            self.backend.slice_len(self.model.slice_len()),
+            0.0,
+            None,
+        );
+        batch.measure(&*self.model, &self.backend.evaluate(&batch.graphs)?, totals);
+        Ok(())
     }
 }

@@ -1,22 +1,27 @@
 //! Everything that can choose a move. It knows nothing of UCI or of terminals.
 
 mod careless;
+pub mod classic;
 mod evaluator;
 mod external;
 mod neural;
-mod one_pass;
+mod options;
+mod search;
 mod spec;
-mod value_search;
+mod tablebase;
 
 use anyhow::Result;
 use rand::seq::IndexedRandom;
-use shakmaty::{Move, Position};
+use shakmaty::{Color, Move, Position};
 
 pub use evaluator::{Evaluation, Evaluator};
-pub use neural::{NeuralPlayer, Opinion, Search, SearchOptions};
+pub use neural::{NeuralPlayer, Opinion};
+pub use options::{Level, Search, SearchOptions};
+pub use search::{Findings, Line, Task, Watcher};
 pub use spec::{LADDER_NODES, PlayerSpec, Resources, Strength};
+pub use tablebase::Tablebase;
 
-use crate::chess::Game;
+use crate::chess::{Ending, Game};
 use crate::support::random::generator;
 
 /// A game in which a player is to move. It has a legal move.
@@ -64,6 +69,16 @@ pub trait Player: Send {
 
     /// Tells it that a game is over.
     fn forget(&mut self, _id: u64) {}
+
+    /// Shows it finished games in which it had `sides`. Only the classic player learns from them.
+    fn learn(&mut self, _games: &[(&Game, Ending)], _sides: &[Color]) -> Result<()> {
+        Ok(())
+    }
+
+    /// The network that it plays with, if it does.
+    fn network(&self) -> Option<&Evaluator> {
+        None
+    }
 }
 
 /// Plays any legal move.

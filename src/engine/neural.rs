@@ -1,138 +1,134 @@
 //! A player made of a network and a search.
 
-use std::fmt;
-use std::str::FromStr;
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
-use candle_core::{Device, Tensor};
-use candle_transformers::generation::LogitsProcessor;
+use anyhow::Result;
 use shakmaty::{Move, Position};
 
-use super::{Answer, Evaluation, Evaluator, Player, Turn, one_pass, value_search};
-use crate::chess::Game;
+use super::search::{Oracle, Tree, run_together, search};
+use super::{Answer, Evaluation, Evaluator, Findings, Player, SearchOptions, Task, Turn, Watcher};
+use crate::chess::{Game, parse_fen, uci};
 use crate::ops::Compute;
 
 /// Enough games to fill every batch.
 const CAPACITY: usize = 256;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Search {
-    /// One pass of the network.
-    #[default]
-    None,
-    /// Every legal move, one ply deep.
-    Value,
-}
-
-impl FromStr for Search {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        Ok(match text.to_ascii_lowercase().as_str() {
-            "none" => Self::None,
-            "value" => Self::Value,
-            _ => bail!("the searches are none and value"),
-        })
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct SearchOptions {
-    pub search: Search,
-    /// The most network evaluations for one move.
-    pub nodes: Option<usize>,
-    /// 0 takes the best move.
-    pub temperature: f64,
-    /// Leaves the network to itself, without steering it away from draws.
-    pub raw: bool,
-}
-
-impl fmt::Display for SearchOptions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.search, self.nodes) {
-            (Search::None, _) => write!(f, "one pass")?,
-            (Search::Value, None) => write!(f, "value search")?,
-            (Search::Value, Some(nodes)) => write!(f, "value search, nodes {nodes}")?,
-        }
-        if self.temperature > 0.0 {
-            write!(f, ", temperature {}", self.temperature)?;
-        }
-        f.write_str(if self.raw { ", raw" } else { "" })
-    }
-}
-
-/// A chosen move, and what the network said about the position itself.
+/// A chosen move, what the network said about the position itself, and what the search found.
 #[derive(Clone, Debug, Default)]
 pub struct Opinion {
     /// `None` in checkmate and stalemate.
     pub choice: Option<Move>,
     pub evaluation: Evaluation,
+    /// Its first line is that of the choice.
+    pub findings: Findings,
+}
+
+impl Opinion {
+    /// The position's value for the mover, by the search if there was one.
+    pub fn value(&self) -> f32 {
+        self.findings.lines.first().map_or(self.evaluation.value, |line| line.value)
+    }
 }
 
 pub struct NeuralPlayer {
     model_name: String,
     evaluator: Arc<Evaluator>,
     options: SearchOptions,
+    patience: Option<Duration>,
+    /// By game.
+    trees: HashMap<u64, Tree>,
+}
+
+impl Watcher for Instant {
+    fn allows(&self, _: usize) -> bool {
+        Instant::now() < *self
+    }
 }
 
 impl NeuralPlayer {
+    /// `model` is `builtin`, a checkpoint or run folder, or `hf:OWNER/NAME`.
     pub fn open(model: &str, options: SearchOptions, compute: &Compute) -> Result<Self> {
+        let evaluator = Arc::new(Evaluator::open(model, compute)?);
         Ok(Self {
             model_name: model.to_owned(),
-            evaluator: Arc::new(Evaluator::open(model, compute)?),
+            evaluator,
             options,
+            patience: None,
+            trees: HashMap::new(),
         })
     }
 
     /// Another player on the same weights.
     pub fn with_options(&self, options: SearchOptions) -> Self {
-        Self {
-            model_name: self.model_name.clone(),
-            evaluator: Arc::clone(&self.evaluator),
-            options,
-        }
+        let (model_name, evaluator) = (self.model_name.clone(), Arc::clone(&self.evaluator));
+        Self { model_name, evaluator, options, patience: self.patience, trees: HashMap::new() }
     }
 
-    /// An opinion on each game, even one that has no move left.
+    /// Cuts each search short after this time, as a person who waits for a large model wants.
+    pub fn with_patience(self, patience: Option<Duration>) -> Self {
+        Self { patience, ..self }
+    }
+
+    pub fn options(&self) -> SearchOptions {
+        self.options
+    }
+
+    pub fn evaluator(&self) -> &Evaluator {
+        &self.evaluator
+    }
+
+    /// Its move in UCI notation, or `None` in checkmate and stalemate.
+    pub fn best_move(&self, fen: &str) -> Result<Option<String>> {
+        let game = Game::new(parse_fen(fen)?.position);
+        let opinion = self.think(&[Turn { game: &game, id: game.id() }])?.remove(0);
+        Ok(opinion.choice.map(|legal| uci(legal).to_string()))
+    }
+
+    /// An opinion on each game, even one that has no move left. Each search starts afresh.
     pub fn think(&self, turns: &[Turn]) -> Result<Vec<Opinion>> {
-        let has_move = |turn: &Turn| !turn.game.position().legal_moves().is_empty();
-        let games: Vec<&Game> =
-            turns.iter().filter(|turn| has_move(turn)).map(|turn| turn.game).collect();
-        let situations: Vec<_> = games.iter().map(|game| game.situation()).collect();
-        let roots = self.evaluator.evaluate(&situations.iter().collect::<Vec<_>>())?;
-        let preferences = match self.options.search {
-            Search::None => {
-                let prefer = |(game, root): (&&Game, _)| {
-                    one_pass::preferences(game, root, !self.options.raw)
-                };
-                games.iter().zip(&roots).map(prefer).collect()
-            }
-            Search::Value => {
-                value_search::preferences(&self.evaluator, &games, &roots, &self.options)?
-            }
-        };
-        let mut searched = roots.into_iter().zip(preferences);
-        let opinion = |turn: &Turn| {
-            let Some((evaluation, preferences)) = has_move(turn).then(|| searched.next()).flatten()
-            else {
-                let value = if turn.game.position().is_check() { -1.0 } else { 0.0 };
-                return Ok(Opinion {
-                    choice: None,
-                    evaluation: Evaluation { policy: Vec::new(), value },
-                });
-            };
-            Ok(Opinion { choice: Some(self.sample(&preferences, turn.seed())?), evaluation })
-        };
-        turns.iter().map(opinion).collect()
+        self.think_on(turns, &mut turns.iter().map(|_| Tree::default()).collect::<Vec<_>>())
     }
 
-    fn sample(&self, preferences: &[(Move, f32)], seed: u64) -> Result<Move> {
-        let logits = Tensor::from_iter(preferences.iter().map(|&(_, logit)| logit), &Device::Cpu)?;
-        let chosen =
-            LogitsProcessor::new(seed, Some(self.options.temperature), None).sample(&logits)?;
-        Ok(preferences[chosen as usize].0)
+    /// Like `think` for one game, on the task's own terms, and going on from that game's last search.
+    pub fn solve(&mut self, task: Task) -> Result<Opinion> {
+        let mut trees = [self.trees.remove(&task.turn.id).unwrap_or_default()];
+        let opinion = self.run(&[task], &mut trees)?.remove(0);
+        self.trees.extend([task.turn.id].into_iter().zip(trees));
+        Ok(opinion)
     }
+
+    fn think_on(&self, turns: &[Turn], trees: &mut [Tree]) -> Result<Vec<Opinion>> {
+        let deadline = self.patience.map(|patience| Instant::now() + patience);
+        let watcher = deadline.as_ref().map(|deadline| deadline as &dyn Watcher);
+        let tasks: Vec<Task> =
+            turns.iter().map(|&turn| Task { watcher, ..Task::new(turn, self.options) }).collect();
+        self.run(&tasks, trees)
+    }
+
+    fn run(&self, tasks: &[Task], trees: &mut [Tree]) -> Result<Vec<Opinion>> {
+        let oracles: Vec<Oracle> =
+            tasks.iter().map(|&task| Oracle::new(task, Some(&self.evaluator))).collect();
+        let searches = oracles
+            .iter()
+            .zip(trees)
+            .map(|(oracle, tree)| (opinion(oracle, tree), &oracle.mailbox));
+        run_together(Some(&self.evaluator), searches)?.into_iter().collect()
+    }
+}
+
+async fn opinion(oracle: &Oracle<'_>, tree: &mut Tree) -> Result<Opinion> {
+    let Task { turn, options, .. } = oracle.task;
+    if turn.game.position().legal_moves().is_empty() {
+        let value = if turn.game.position().is_check() { -1.0 } else { 0.0 };
+        return Ok(Opinion {
+            evaluation: Evaluation { policy: Vec::new(), value },
+            ..Opinion::default()
+        });
+    }
+    let (evaluation, mut findings) = search(oracle, tree).await;
+    Ok(Opinion { choice: Some(findings.choose(options.temperature, turn)?), evaluation, findings })
 }
 
 impl Player for NeuralPlayer {
@@ -145,7 +141,18 @@ impl Player for NeuralPlayer {
     }
 
     fn choose(&mut self, turns: &[Turn]) -> Result<Vec<Answer>> {
-        let opinions = self.think(turns)?.into_iter();
+        let mut trees: Vec<Tree> =
+            turns.iter().map(|turn| self.trees.remove(&turn.id).unwrap_or_default()).collect();
+        let opinions = self.think_on(turns, &mut trees)?.into_iter();
+        self.trees.extend(turns.iter().map(|turn| turn.id).zip(trees));
         Ok(opinions.map(|opinion| opinion.choice.map_or(Answer::Illegal, Answer::Move)).collect())
+    }
+
+    fn forget(&mut self, id: u64) {
+        self.trees.remove(&id);
+    }
+
+    fn network(&self) -> Option<&Evaluator> {
+        Some(&self.evaluator)
     }
 }

@@ -1,4 +1,4 @@
-//! Players by name: `random`, `stockfish:skill=4`, `uci:PATH`, `model:M,search=value`.
+//! Players by name: `random`, `classic:depth=3`, `stockfish:skill=4`, `uci:PATH`, `model:M,search=value`.
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -6,8 +6,9 @@ use std::str::FromStr;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::careless::CarelessPlayer;
+use super::classic::{self, ClassicPlayer};
 use super::external::ExternalPlayer;
-use super::{NeuralPlayer, Player, RandomPlayer, SearchOptions};
+use super::{Level, NeuralPlayer, Player, RandomPlayer, SearchOptions};
 use crate::model::Checkpoint;
 use crate::ops::Compute;
 use crate::stockfish::{Budget, Launcher, locate};
@@ -19,6 +20,7 @@ pub const LADDER_NODES: u64 = 50_000;
 #[derive(Clone, Debug, PartialEq)]
 pub enum PlayerSpec {
     Random,
+    Classic(classic::Options),
     /// Stockfish, unless there is a `program`.
     Engine {
         program: Option<PathBuf>,
@@ -54,6 +56,7 @@ impl PlayerSpec {
     pub fn start(&self, resources: &Resources) -> Result<Box<dyn Player>> {
         Ok(match self {
             Self::Random => Box::new(RandomPlayer),
+            Self::Classic(options) => Box::new(ClassicPlayer::open(options.clone())?),
             Self::Careless { player, random_share } => Box::new(CarelessPlayer {
                 player: player.start(resources)?,
                 random_share: *random_share,
@@ -95,6 +98,7 @@ impl FromStr for PlayerSpec {
         let random = settings.extract_if(.., |(key, _)| key == "random").last();
         let player = match kind.as_str() {
             "random" if rest.is_empty() => Self::Random,
+            "classic" => Self::Classic(parse_classic(settings)?),
             "stockfish" => parse_engine(None, settings)?,
             "uci" => parse_engine(Some(path.context("expected uci:PATH")?.into()), settings)?,
             "model" => Self::Model {
@@ -149,15 +153,54 @@ fn parse_engine(program: Option<PathBuf>, settings: Vec<(String, &str)>) -> Resu
     })
 }
 
-fn parse_search(settings: Vec<(String, &str)>) -> Result<SearchOptions> {
-    let mut options = SearchOptions::default();
+/// The level among the settings, which the others then override.
+fn level(settings: &mut Vec<(String, &str)>) -> Result<Option<Level>> {
+    settings
+        .extract_if(.., |(key, _)| key == "level")
+        .last()
+        .map(|(_, name)| name.parse())
+        .transpose()
+}
+
+fn temperature(value: &str) -> Result<f64> {
+    let temperature: f64 = number("temperature", value, 0)?;
+    ensure!(temperature.is_finite(), "temperature must be finite");
+    Ok(temperature)
+}
+
+fn parse_classic(mut settings: Vec<(String, &str)>) -> Result<classic::Options> {
+    let plain = classic::Options { temperature: 0.0, ..classic::Options::at(Level::Hard) };
+    let mut options = level(&mut settings)?.map_or(plain, classic::Options::at);
     for (key, value) in settings {
-        match (key.as_str(), value) {
+        match key.as_str() {
+            "depth" => options.depth = number(&key, value, 1)?,
+            "temperature" => options.temperature = temperature(value)?,
+            "learning" if !value.is_empty() => options.learning = Some(value.into()),
+            _ => bail!("classic takes level, depth, temperature and learning=FILE, not {key}"),
+        }
+    }
+    ensure!(
+        options.depth <= classic::MAX_DEPTH,
+        "classic's depth is at most {}",
+        classic::MAX_DEPTH
+    );
+    Ok(options)
+}
+
+fn parse_search(mut settings: Vec<(String, &str)>) -> Result<SearchOptions> {
+    let mut options = level(&mut settings)?.map(Level::options).unwrap_or_default();
+    for (key, value) in settings {
+        match (key.replace('-', "_").as_str(), value) {
             ("search", _) => options.search = value.parse()?,
             ("nodes", _) => options.nodes = Some(number(&key, value, 1)?),
-            ("temperature", _) => options.temperature = number(&key, value, 0)?,
+            ("depth", _) => options.depth = Some(number(&key, value, 1)?),
+            ("top_k", _) => options.top_k = Some(number(&key, value, 1)?),
+            ("decay", _) => options.decay = Some(number(&key, value, 0)?),
+            ("temperature", _) => options.temperature = temperature(value)?,
             ("raw", "" | "true" | "false") => options.raw = value != "false",
-            _ => bail!("a model takes search, nodes, temperature and raw, not {key}={value}"),
+            _ => bail!(
+                "a model takes level, search, nodes, depth, top_k, decay, temperature and raw, not {key}={value}"
+            ),
         }
     }
     Ok(options)
@@ -175,8 +218,13 @@ mod tests {
             strength,
             budget,
         };
-        let options =
-            SearchOptions { search: Search::Value, nodes: Some(9), temperature: 0.5, raw: true };
+        let options = SearchOptions {
+            search: Search::Value,
+            nodes: Some(9),
+            temperature: 0.5,
+            raw: true,
+            ..Default::default()
+        };
         for (text, expected) in [
             ("Stockfish: Skill = 4", engine(None, Strength::Skill(4), Budget::Nodes(LADDER_NODES))),
             (
@@ -193,6 +241,10 @@ mod tests {
         for wrong in [
             "",
             "uci",
+            "classic:depth=0",
+            "classic:depth=99",
+            "model:m,level=expert",
+            "stockfish:random=2",
             "stockfish:level=3",
             "stockfish:depth=0",
             "stockfish:skill=1,elo=1500",

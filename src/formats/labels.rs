@@ -3,9 +3,9 @@
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
-use shakmaty::Chess;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::{Grades, Item};
 use crate::chess::{Label, Score, Situation, fen, parse_fen, parse_uci, uci};
 
 /// A label, and how it was made.
@@ -44,10 +44,12 @@ struct RankedMove {
 }
 
 /// The position on a line that has a `fen` but names no move, as test sets' lines do.
-pub(super) fn bare_position(line: &str) -> Option<Chess> {
+pub(super) fn bare_position(line: &str) -> Option<Item> {
     let row: serde_json::Value = serde_json::from_str(line).ok()?;
     let fen = row["fen"].as_str().filter(|_| row["uci"].is_null())?;
-    Some(parse_fen(fen).ok()?.position)
+    let position = parse_fen(fen).ok()?.position;
+    let grades = row["moves"].as_object().map(|moves| Grades::of_chances(&position, moves));
+    Some(Item::Position(position, grades.unwrap_or_default()))
 }
 
 impl Annotation {

@@ -1,20 +1,26 @@
 //! Readers and writers of users' files.
 
+mod csv;
+mod evaluations;
+mod grades;
 mod input;
 mod label_file;
 mod labels;
 mod lines;
+mod parquet;
 mod pgn;
 mod pgn_split;
 mod pgn_writer;
-mod puzzles;
+mod table;
 mod tally;
+mod text;
 
+pub use grades::Grades;
 pub use input::{Inputs, Item};
 pub use label_file::LabelFile;
 pub use labels::Annotation;
-pub use pgn::PgnGame;
-pub use pgn_writer::{PgnFile, numbered_moves};
+pub use pgn::{PgnGame, Tags};
+pub use pgn_writer::{PgnFile, Remark, numbered_moves, pgn_text};
 pub use tally::Tally;
 
 /// Why a game or line cannot be used.
@@ -28,6 +34,16 @@ struct Rejection {
 impl Rejection {
     fn new(reason: &'static str, detail: impl std::fmt::Display) -> Self {
         Self { reason, detail: format!("{detail:#}") }
+    }
+
+    /// Counts and names what stands at `place`, which gives no item.
+    fn count(self, place: impl std::fmt::Display, tally: &mut Tally) -> Option<Item> {
+        tally.reject(self.reason, format_args!("{place}: skipped, {}", self.detail));
+        None
+    }
+
+    fn of_move(error: anyhow::Error) -> Self {
+        Self::new("illegal move", error)
     }
 
     fn of_fen(error: anyhow::Error) -> Self {

@@ -1,4 +1,4 @@
-//! One PGN game: its main line, ratings and `[%eval]` comments.
+//! One PGN game: its main line, tags and `[%eval]` comments.
 //!
 //! A word that looks like a move and is not one rejects the game. The `pgn-reader` crate passes
 //! over such words in silence, and so reads `2. Sf3 Sc6 3. d4` as another, legal game.
@@ -23,11 +23,37 @@ pub struct PgnGame {
     pub evals: Vec<Option<Score>>,
     /// White's and Black's, where the tags give them.
     pub ratings: [Option<u32>; 2],
+    pub tags: Tags,
+}
+
+/// A game's tags in order. They are kept as one text, since most are never looked at.
+#[derive(Debug, Default)]
+pub struct Tags(String);
+
+impl Tags {
+    pub fn push(&mut self, name: &str, value: &str) {
+        self.0.extend([name, "\"", value.lines().next().unwrap_or_default(), "\n"]);
+    }
+
+    /// Each name, and its value without PGN's escapes.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, String)> {
+        let pairs = self.0.lines().filter_map(|line| line.split_once('"'));
+        pairs.map(|(name, value)| (name, value.replace("\\\"", "\"").replace("\\\\", "\\")))
+    }
+
+    pub fn get(&self, wanted: &str) -> Option<String> {
+        self.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
+    }
 }
 
 impl From<Game> for PgnGame {
     fn from(game: Game) -> Self {
-        Self { evals: vec![None; game.positions().len()], game, ratings: [None; 2] }
+        Self {
+            evals: vec![None; game.positions().len()],
+            game,
+            ratings: [None; 2],
+            tags: Tags::default(),
+        }
     }
 }
 
@@ -62,6 +88,9 @@ impl PgnGame {
                         _ if variations > 0 => {}
                         // What follows a null move is analysis, so the game is kept up to it.
                         word if NULL_MOVES.contains(&word) => break,
+                        word if RESULTS.contains(&word) && read.tags.get("Result").is_none() => {
+                            read.tags.push("Result", word)
+                        }
                         word => read.take_word(word)?,
                     }
                 }
@@ -79,7 +108,9 @@ impl PgnGame {
             |&(at, _): &(usize, &str)| line[..at].trim_end().ends_with('"') || !line.contains('"');
         let end = line.match_indices(']').find(closes).map(|(at, _)| at);
         let (name, value) = line[1..end.unwrap_or(line.len())].split_once('"').unwrap_or_default();
-        let value = value.trim_end_matches(['"', ' ']).trim_start();
+        let value = value.trim_end();
+        let value = value.strip_suffix('"').unwrap_or(value).trim();
+        self.tags.push(name.trim(), value);
         let named = |wanted: &str| name.trim().eq_ignore_ascii_case(wanted);
         if let Some(side) = ["WhiteElo", "BlackElo"].into_iter().position(named) {
             self.ratings[side] = value.parse().ok();

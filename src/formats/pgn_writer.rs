@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use shakmaty::{Chess, Position};
 
+use super::pgn::RESULTS;
 use crate::chess::{Ending, Game, fen, san};
 use crate::support::files;
 
@@ -19,13 +20,64 @@ pub fn numbered_moves(game: &Game) -> Vec<String> {
         let text = san(position, played);
         match rows.last_mut() {
             Some(row) if position.turn().is_black() => *row = format!("{row} {text}"),
-            _ => {
-                let dots = position.turn().fold_wb(".", "...");
-                rows.push(format!("{}{dots} {text}", position.fullmoves()));
-            }
+            _ => rows.push(format!("{} {text}", move_number(position))),
         }
     }
     rows
+}
+
+/// What follows a move.
+#[derive(Default)]
+pub struct Remark {
+    /// The number of an annotation glyph, such as 4 for `??`.
+    pub glyph: Option<u8>,
+    pub comment: Option<String>,
+}
+
+/// One game. `remark` says what follows it after each number of half-moves, from 0 up.
+pub fn pgn_text<'a>(
+    tags: impl Iterator<Item = (&'a str, String)>,
+    game: &Game,
+    remark: impl Fn(usize) -> Remark,
+) -> String {
+    let is_set_up = |name: &str| ["SetUp", "FEN"].iter().any(|tag| tag.eq_ignore_ascii_case(name));
+    let mut tags: Vec<_> = tags.filter(|(name, _)| !name.is_empty() && !is_set_up(name)).collect();
+    let start = fen(&game.positions()[0]);
+    if start != fen(&Chess::default()) {
+        tags.extend([("SetUp", "1".to_owned()), ("FEN", start)]);
+    }
+    let mut text = String::new();
+    for (name, value) in &tags {
+        let value = value.replace('\\', "\\\\").replace('"', "\\\"");
+        text += &format!("[{name} \"{}\"]\n", value.replace(char::is_control, " "));
+    }
+
+    let mut words = Vec::new();
+    for (ply, position) in game.positions().iter().enumerate() {
+        let Remark { glyph, comment } = remark(ply);
+        let is_numbered = position.turn().is_white() || ply == 0 || comment.is_some();
+        words.extend(glyph.map(|glyph| format!("${glyph}")));
+        words.extend(comment.map(|comment| format!("{{{comment}}}")));
+        words.extend(game.moves().get(ply).map(|&played| {
+            let number = is_numbered.then(|| move_number(position) + " ");
+            number.unwrap_or_default() + &san(position, played)
+        }));
+    }
+    let result =
+        tags.iter().find(|(name, value)| *name == "Result" && RESULTS.contains(&&value[..]));
+    words.push(result.map_or("*".into(), |(_, result)| result.clone()));
+    let mut column = LINE_WIDTH;
+    for word in words {
+        let fits = column + 1 + word.len() < LINE_WIDTH;
+        text.push(if fits { ' ' } else { '\n' });
+        column = if fits { column + 1 + word.len() } else { word.len() };
+        text += &word;
+    }
+    text + "\n"
+}
+
+fn move_number(position: &Chess) -> String {
+    format!("{}{}", position.fullmoves(), position.turn().fold_wb(".", "..."))
 }
 
 /// A PGN file that games are added to. Games already in it stay.
@@ -53,35 +105,16 @@ impl PgnFile {
     ) -> Result<()> {
         self.games += 1;
         let result = ending.map_or("*", Ending::result);
-        let mut tags = vec![
-            ("Event", "chessformer".to_owned()),
-            ("Site", "?".to_owned()),
-            ("Date", chrono::Local::now().format("%Y.%m.%d").to_string()),
-            ("Round", self.games.to_string()),
-            ("White", players[0].to_owned()),
-            ("Black", players[1].to_owned()),
-            ("Result", result.to_owned()),
-        ];
-        let start = fen(&game.positions()[0]);
-        if start != fen(&Chess::default()) {
-            tags.extend([("SetUp", "1".to_owned()), ("FEN", start)]);
-        }
+        let (date, round) =
+            (chrono::Local::now().format("%Y.%m.%d").to_string(), self.games.to_string());
+        let names = ["Event", "Site", "Date", "Round", "White", "Black", "Result"];
+        let values = ["chessformer", "?", &date, &round, players[0], players[1], result];
+        let tags = names.into_iter().zip(values.map(str::to_owned));
+        let last = |ply| ending.filter(|_| ply == game.moves().len());
+        let remark =
+            |ply| Remark { glyph: None, comment: last(ply).map(|ending| ending.to_string()) };
         let is_first = self.file.metadata()?.len() == 0;
-        let mut text = String::from(if is_first { "" } else { "\n" });
-        for (name, value) in tags {
-            let value = value.replace('\\', "\\\\").replace('"', "\\\"");
-            text += &format!("[{name} \"{}\"]\n", value.replace(char::is_control, " "));
-        }
-
-        let comment = ending.map(|ending| format!("{{{ending}}}"));
-        let mut column = LINE_WIDTH;
-        for word in numbered_moves(game).into_iter().chain(comment).chain([result.to_owned()]) {
-            let fits = column + 1 + word.len() < LINE_WIDTH;
-            text.push(if fits { ' ' } else { '\n' });
-            column = if fits { column + 1 + word.len() } else { word.len() };
-            text += &word;
-        }
-        text.push('\n');
+        let text = String::from(if is_first { "" } else { "\n" }) + &pgn_text(tags, game, remark);
         let written = self.file.write_all(text.as_bytes());
         written.with_context(|| format!("cannot write {}", self.path.display()))
     }

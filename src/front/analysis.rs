@@ -6,22 +6,28 @@ use std::path::Path;
 
 use anyhow::Result;
 use console::style;
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
 use serde_json::{Map, Value, json};
-use shakmaty::Position;
+use shakmaty::san::SanPlus;
+use shakmaty::{Chess, Move, Position};
 
-use super::board;
+use super::{board, review};
 use crate::chess::{Game, fen, parse_fen, san, uci};
-use crate::engine::{NeuralPlayer, Opinion, Turn};
-use crate::formats::{Inputs, Tally};
+use crate::engine::{NeuralPlayer, Opinion, Search, Turn};
+use crate::formats::{Inputs, Item, Tally};
 use crate::support::progress::{note, warn};
 use crate::support::random::hash;
 
 const BATCH: usize = 256;
 const MOVES_SHOWN: usize = 7;
+const REPLIES_SHOWN: usize = 5;
 const BAR_WIDTH: f32 = 20.0;
 
 pub struct Analyst {
     pub player: NeuralPlayer,
+    /// Annotates whole games.
+    pub reviewer: NeuralPlayer,
     pub as_json: bool,
     pub seed: u64,
 }
@@ -39,7 +45,7 @@ impl Analyst {
         let text: String = games
             .iter()
             .zip(self.player.think(&turns)?)
-            .map(|(game, opinion)| show(game, &opinion))
+            .map(|(game, opinion)| show(&self.player, game, &opinion))
             .collect();
         Ok(stdout().write_all(text.as_bytes())?)
     }
@@ -54,20 +60,21 @@ impl Analyst {
         Ok(())
     }
 
-    /// Every position of every game or line in a file.
+    /// Every position of a file. Its games are annotated, unless JSON is wanted.
     pub fn report_file(&mut self, path: &Path) -> Result<()> {
         let (mut tally, mut waiting, mut is_empty) = (Tally::default(), Vec::new(), true);
         let _ = Inputs::new(&[path])?.read(&mut tally, |item, _| {
-            let whole = item.into_game();
-            let mut game = Game::new(whole.positions()[0].clone());
-            for played in whole.moves().iter().map(Some).chain([None]) {
-                waiting.push(game.clone());
-                played.into_iter().for_each(|&legal| game.play(legal));
+            is_empty = false;
+            if let (Item::Game(read), false) = (&item, self.as_json) {
+                writeln!(stdout(), "{}", review::annotate(&self.reviewer, read)?)?;
+                return Ok(Continue(()));
+            }
+            for game in item.into_game().stages() {
+                waiting.push(game);
                 if waiting.len() == BATCH {
                     self.report(&std::mem::take(&mut waiting))?;
                 }
             }
-            is_empty = false;
             Ok(Continue(()))
         })?;
         if is_empty { Err(tally.nothing_found("position")) } else { self.report(&waiting) }
@@ -76,8 +83,8 @@ impl Analyst {
     /// One FEN a line from standard input. Lines that have already arrived share a batch, and no
     /// answer waits for a line that has not.
     pub fn report_standard_input(&mut self) -> Result<()> {
-        if stdin().is_terminal() {
-            note("Type one FEN a line, and Ctrl-D to end.");
+        if stdin().is_terminal() && !self.as_json {
+            return self.prompt();
         }
         let mut input = BufReader::with_capacity(1 << 16, stdin().lock());
         let (mut waiting, mut bytes) = (Vec::new(), Vec::new());
@@ -102,9 +109,34 @@ impl Analyst {
         }
         self.report(&waiting)
     }
+
+    fn prompt(&mut self) -> Result<()> {
+        note("Type or paste a FEN. Type quit to end.");
+        let mut editor = DefaultEditor::new()?;
+        loop {
+            let typed = match editor.readline("FEN: ") {
+                Err(ReadlineError::Eof | ReadlineError::Interrupted) => return Ok(()),
+                typed => typed?,
+            };
+            editor.add_history_entry(&typed)?;
+            for line in typed.lines().map(str::trim).filter(|line| !line.is_empty()) {
+                match parse_fen(line) {
+                    Ok(parsed) => self.report(&[Game::new(parsed.position)])?,
+                    Err(_) if ["quit", "exit", "q"].contains(&&line.to_lowercase()[..]) => {
+                        return Ok(());
+                    }
+                    Err(error) => self.reject(line, &error)?,
+                }
+            }
+        }
+    }
 }
 
-fn json_line(game: &Game, Opinion { choice, evaluation }: &Opinion) -> String {
+fn json_line(
+    player: &NeuralPlayer,
+    game: &Game,
+    Opinion { choice, evaluation, findings }: &Opinion,
+) -> String {
     let policy = evaluation
         .policy
         .iter()
@@ -112,9 +144,13 @@ fn json_line(game: &Game, Opinion { choice, evaluation }: &Opinion) -> String {
     let mut line = json!({
         "fen": fen(game.position()),
         "move": choice.map(|legal| uci(legal).to_string()),
-        "value": evaluation.value,
+        "value": player.evaluator().has_value_head.then_some(evaluation.value),
     });
     line["policy"] = Value::Object(policy.collect::<Map<_, _>>());
+    if let Some(best) = findings.lines.first().filter(|_| player.options().search != Search::None) {
+        let moves: Vec<String> = best.moves.iter().map(|&legal| uci(legal).to_string()).collect();
+        line["search"] = json!({"value": best.value, "mate": best.mate(), "line": moves, "nodes": findings.nodes});
+    }
     if let Some(ending) = game.ending() {
         line["result"] = ending.result().into();
         line["ending"] = ending.to_string().into();
@@ -122,22 +158,47 @@ fn json_line(game: &Game, Opinion { choice, evaluation }: &Opinion) -> String {
     format!("{line}\n")
 }
 
-fn table(game: &Game, Opinion { choice, evaluation }: &Opinion) -> String {
-    let position = game.position();
+fn table(player: &NeuralPlayer, game: &Game, opinion: &Opinion) -> String {
+    let (position, Opinion { choice, evaluation, findings }) = (game.position(), opinion);
     let mover = position.turn().fold_wb("White", "Black");
+    let has_searched = player.options().search != Search::None;
     let mut panel =
         Vec::from_iter(game.ending().map(|ending| format!("{ending}. {}", ending.result())));
     if let Some(choice) = choice {
-        let chosen = style(san(position, *choice)).bold();
-        panel.push(format!(
-            "{chosen} ({}), value {:+.2} for {mover}",
-            uci(*choice),
-            evaluation.value
-        ));
+        let mut headline = format!("{} ({})", style(san(position, *choice)).bold(), uci(*choice));
+        if has_searched || player.evaluator().has_value_head {
+            let (value, chances) = (opinion.value(), 50.0 * (opinion.value() + 1.0));
+            headline += &format!(", value {value:+.2} for {mover} (chances {chances:.0}%)");
+        }
+        panel.push(headline);
     }
-    panel.extend(evaluation.policy.iter().take(MOVES_SHOWN).map(|&(legal, probability)| {
-        let bar = style("#".repeat((probability * BAR_WIDTH).round() as usize)).cyan();
-        format!("  {:<7} {:>5.1}% {bar}", san(position, legal), 100.0 * probability)
-    }));
+    let row = |legal: Move, probability: f32, rest: String| {
+        format!("  {:<7} {:>5.1}% {rest}", san(position, legal), 100.0 * probability)
+    };
+    if has_searched && choice.is_some() {
+        panel.push(style("  move    policy  value  line").dim().to_string());
+        panel.extend(findings.lines.iter().take(MOVES_SHOWN).map(|line| {
+            let likelihood = evaluation.policy.iter().find(|(legal, _)| *legal == line.moves[0]);
+            let value =
+                line.mate().map_or(format!("{:+.2}", line.value), |moves| format!("#{moves}"));
+            let replies = sans(position, &line.moves).into_iter().skip(1).take(REPLIES_SHOWN);
+            let rest = format!("{value:>6}  {}", replies.collect::<Vec<_>>().join(" "));
+            row(line.moves[0], likelihood.map_or(0.0, |&(_, probability)| probability), rest)
+        }));
+    } else {
+        panel.extend(evaluation.policy.iter().take(MOVES_SHOWN).map(|&(legal, probability)| {
+            let bar = style("#".repeat((probability * BAR_WIDTH).round() as usize)).cyan();
+            row(legal, probability, bar.to_string())
+        }));
+    }
     format!("{}\n{}\n", fen(position), board::draw(game, position.turn(), panel))
+}
+
+/// The moves of a line in SAN.
+fn sans(start: &Chess, moves: &[Move]) -> Vec<String> {
+    let mut position = start.clone();
+    moves
+        .iter()
+        .map(|&legal| SanPlus::from_move_and_play_unchecked(&mut position, legal).to_string())
+        .collect()
 }

@@ -14,11 +14,13 @@ pub struct Session {
     opponent: Box<dyn Player>,
     has_resigned: bool,
     id: u64,
+    /// The opponent has been shown how this game ended. An undo does not let it learn twice.
+    has_taught: bool,
 }
 
 impl Session {
     pub fn new(game: Game, human: Color, opponent: Box<dyn Player>, seed: u64) -> Self {
-        Self { game, human, opponent, has_resigned: false, id: seed }
+        Self { game, human, opponent, has_resigned: false, id: seed, has_taught: false }
     }
 
     pub fn game(&self) -> &Game {
@@ -61,6 +63,16 @@ impl Session {
         Ok(true)
     }
 
+    /// Lets the opponent learn from the game, if that is over.
+    pub fn teach(&mut self) -> Result<()> {
+        match self.ending() {
+            Some(ending) if !std::mem::replace(&mut self.has_taught, true) => {
+                self.opponent.learn(&[(&self.game, ending)], &[!self.human])
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Takes back a resignation, or else the human's last move. Says whether there was one.
     pub fn undo(&mut self) -> bool {
         if std::mem::take(&mut self.has_resigned) {
@@ -84,7 +96,7 @@ impl Session {
     pub fn restart(&mut self) {
         self.opponent.forget(self.id);
         self.game = Game::new(self.game.positions()[0].clone());
-        (self.has_resigned, self.id) = (false, hash([self.id]));
+        (self.has_resigned, self.has_taught, self.id) = (false, false, hash([self.id]));
     }
 
     pub fn save(&self, file: &mut PgnFile) -> Result<()> {

@@ -101,6 +101,7 @@ impl Screen {
         match self.session.ending() {
             Some(ending) => {
                 lines.push(style(format!("{ending}. {}", ending.result())).bold().to_string());
+                lines.extend(self.session.teach().err().map(|error| format!("{error:#}")));
                 lines.push("Type new, undo, save or quit.".into());
             }
             None => {
@@ -186,7 +187,7 @@ impl Screen {
     fn hint(&self) -> Result<String> {
         let opinion = self.adviser.think(&[self.session.turn()])?.remove(0);
         let suggested = opinion.choice.map(|legal| san(self.session.game().position(), legal));
-        let chances = 50.0 * (opinion.evaluation.value + 1.0);
+        let chances = 50.0 * (opinion.value() + 1.0);
         Ok(format!(
             "Try {}. The network puts your chances at {chances:.0}%.",
             suggested.unwrap_or_default()

@@ -1,19 +1,16 @@
-//! A model on disk: `config.json` and `model.safetensors`.
+//! A model on disk: `config.json`, and `model.safetensors` or an original's `model.pt`.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use candle_core::safetensors::Load;
-use candle_core::{DType, Device};
-use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensors};
+use anyhow::{Context, Result, ensure};
+use safetensors::SafeTensors;
 use serde_json::{Map, Value};
 
-use super::ModelConfig;
+use super::tensor_files::read_state_dict;
+use super::{ModelConfig, Numbers, read_safetensors, write_safetensors};
 use crate::chess::vocabulary;
-use crate::encode::fen_tokenizer;
-use crate::fetch;
+use crate::encode::{board_tokenizer, fen_tokenizer};
+use crate::fetch::Hub;
 use crate::ops::{Layout, Weights};
 use crate::support::files;
 
@@ -24,11 +21,15 @@ pub const LATEST: &str = "latest";
 const FORMAT_VERSION: u64 = 1;
 const CONFIG: &str = "config.json";
 const WEIGHTS: &str = "model.safetensors";
+const STATE_DICT: &str = "model.pt";
+const UNTRAINED_VALUE: &str = "untrained_value_head";
 
 #[derive(Clone)]
 pub struct Checkpoint {
     pub config: ModelConfig,
     pub weights: Weights,
+    /// It has a value head that no label has ever given a score, as after learning played moves.
+    pub has_untrained_value: bool,
 }
 
 impl Checkpoint {
@@ -37,119 +38,108 @@ impl Checkpoint {
 
     /// Opens `builtin`, `hf:OWNER/NAME`, a checkpoint folder, or a run folder's best checkpoint.
     pub fn open(source: &str) -> Result<Self> {
-        let read = |config: PathBuf, weights: PathBuf| {
-            Self::parse(&files::read(&config)?, &files::read(&weights)?)
-        };
         let opened = if source == Self::BUILT_IN {
-            Self::parse(
-                include_bytes!("../../assets/model/config.json"),
-                include_bytes!("../../assets/model/model.safetensors"),
-            )
-        } else if let Some(repository) = source.strip_prefix("hf:") {
-            fetch::hub_file(repository, CONFIG)
-                .and_then(|config| read(config, fetch::hub_file(repository, WEIGHTS)?))
+            let weights = include_bytes!("../../assets/model/model.safetensors");
+            let config = include_bytes!("../../assets/model/config.json");
+            Self::parse(config, |layout| parse_weights(weights, layout).context(WEIGHTS))
+        } else if let Some(name) = source.strip_prefix("hf:") {
+            Self::from_hub(&Hub::from_environment(), name)
         } else {
-            find_folder(Path::new(source))
-                .and_then(|folder| read(folder.join(CONFIG), folder.join(WEIGHTS)))
+            find_weights(Path::new(source))
+                .and_then(|weights| Self::read(&weights.with_file_name(CONFIG), &weights))
         };
         opened.with_context(|| format!("cannot load the model {source}"))
     }
 
-    fn parse(config: &[u8], weights: &[u8]) -> Result<Self> {
+    pub fn from_hub(hub: &Hub, name: &str) -> Result<Self> {
+        Self::read(
+            &hub.model_file(name, &[CONFIG])?,
+            &hub.model_file(name, &[WEIGHTS, STATE_DICT])?,
+        )
+    }
+
+    fn read(config: &Path, weights: &Path) -> Result<Self> {
+        Self::parse(&files::read(config)?, |layout| match weights.ends_with(STATE_DICT) {
+            true => read_state_dict(weights, layout).context(STATE_DICT),
+            false => parse_weights(&files::read(weights)?, layout).context(WEIGHTS),
+        })
+    }
+
+    /// `read` gives the weights for a layout, and the number of tensors in their file.
+    fn parse(config: &[u8], read: impl Fn(&Layout) -> Result<(Weights, usize)>) -> Result<Self> {
         let mut keys: Map<String, Value> = serde_json::from_slice(config).context(CONFIG)?;
         let version = keys.remove("format_version").and_then(|version| version.as_u64());
         ensure!(
             version <= Some(FORMAT_VERSION),
             "it was written by a later version of chessformer"
         );
-        // The original writes these two, and the weights say the same.
+        let has_untrained_value = keys.remove(UNTRAINED_VALUE) == Some(true.into());
+        // ChessFormer writes these two, and the weights say the same.
         keys.retain(|key, _| key != "dtype" && key != "possible_moves");
         let config: ModelConfig = serde_json::from_value(keys.into()).context(CONFIG)?;
-        let layout = config.build()?.layout().clone();
-        let file =
-            SafeTensors::deserialize(weights).with_context(|| format!("{WEIGHTS} is damaged"))?;
-        let weights = read_tensors(&file, &layout, "").context(WEIGHTS)?;
-        let expected: usize =
-            layout.parameters().iter().map(|parameter| parameter.parts.len()).sum();
-        ensure!(file.len() == expected, "{WEIGHTS} has more tensors than {CONFIG} describes");
-        Ok(Self { config, weights })
+        let model = config.build()?;
+        let (weights, tensors) = read(model.layout())?;
+        let expected: usize = model.layout().parameters().iter().map(|each| each.parts.len()).sum();
+        ensure!(tensors == expected, "it has more tensors than {CONFIG} describes");
+        Ok(Self { config, weights, has_untrained_value })
     }
 
-    /// Writes the checkpoint. The weights come last, so a folder that has them is whole.
     pub fn save(&self, folder: &Path) -> Result<()> {
-        let mut config = serde_json::to_value(&self.config)?;
+        let numbers = |parameter: usize| Ok(self.weights[parameter].clone());
+        Self::write(folder, &self.config, &numbers, self.has_untrained_value)
+    }
+
+    /// Writes a checkpoint. The weights come last, so a folder that has them is whole.
+    pub fn write(
+        folder: &Path,
+        model: &ModelConfig,
+        weights: Numbers,
+        has_untrained_value: bool,
+    ) -> Result<()> {
+        let mut config = serde_json::to_value(model)?;
         config["format_version"] = FORMAT_VERSION.into();
-        if let ModelConfig::Chessformer(_) = self.config {
-            config["possible_moves"] = vocabulary::SIZE.into();
-            let tokenizer = fen_tokenizer()?.to_string(true).map_err(anyhow::Error::msg)?;
-            files::write_atomically(&folder.join("tokenizer.json"), tokenizer.as_bytes())?;
+        if has_untrained_value {
+            config[UNTRAINED_VALUE] = true.into();
+        }
+        let tokenizer = match model {
+            ModelConfig::Chessformer(_) => {
+                config["possible_moves"] = vocabulary::SIZE.into();
+                Some(fen_tokenizer()?)
+            }
+            ModelConfig::Recurrent(_) => Some(board_tokenizer()?),
+            _ => None,
+        };
+        if let Some(tokenizer) = tokenizer {
+            let text = tokenizer.to_string(true).map_err(anyhow::Error::msg)?;
+            files::write_atomically(&folder.join("tokenizer.json"), text.as_bytes())?;
         }
         files::write_atomically(&folder.join(CONFIG), format!("{config:#}\n").as_bytes())?;
-        let bytes =
-            tensor_bytes(self.config.build()?.layout(), &[("", &self.weights)], ("format", "pt"))?;
-        files::write_atomically(&folder.join(WEIGHTS), &bytes)
+        let sets = [("", weights)];
+        write_safetensors(&folder.join(WEIGHTS), model.build()?.layout(), &sets, ("format", "pt"))
+    }
+
+    /// Whether a folder holds a checkpoint, or a run with one.
+    pub fn is_in(folder: &Path) -> bool {
+        find_weights(folder).is_ok()
     }
 }
 
-fn find_folder(path: &Path) -> Result<PathBuf> {
+fn parse_weights(bytes: &[u8], layout: &Layout) -> Result<(Weights, usize)> {
+    let file = SafeTensors::deserialize(bytes).context("it is damaged")?;
+    Ok((read_safetensors(&file, layout, "")?, file.len()))
+}
+
+fn find_weights(path: &Path) -> Result<PathBuf> {
     ensure!(path.exists(), "there is no such folder");
-    let folder = if path.ends_with(WEIGHTS) || path.ends_with(CONFIG) {
-        path.with_file_name("")
-    } else {
-        path.into()
-    };
-    let mut places = [folder.clone(), folder.join(BEST), folder.join(LATEST)].into_iter();
-    match places.find(|place| place.join(WEIGHTS).exists()) {
-        Some(place) => Ok(place),
-        None => bail!("it holds no {WEIGHTS}, nor a `{BEST}` or `{LATEST}` folder with one"),
+    if path.ends_with(WEIGHTS) || path.ends_with(STATE_DICT) {
+        return Ok(path.into());
     }
-}
-
-/// A safetensors file with each set of numbers under its prefix, and one entry of metadata.
-pub fn tensor_bytes(
-    layout: &Layout,
-    sets: &[(&str, &Weights)],
-    (key, value): (&str, &str),
-) -> Result<Vec<u8>> {
-    let mut views = Vec::new();
-    for (prefix, weights) in sets {
-        for (parameter, values) in layout.parameters().iter().zip(*weights) {
-            let mut rest = &values[..];
-            for (name, shape) in &parameter.parts {
-                let part =
-                    rest.split_off(..shape.iter().product()).context("weights are missing")?;
-                let view = TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(part))?;
-                views.push((format!("{prefix}{name}"), view));
-            }
-        }
-    }
-    Ok(safetensors::serialize(views, Some(HashMap::from([(key.to_owned(), value.to_owned())])))?)
-}
-
-/// The numbers that a file holds for a layout, under `prefix`.
-pub fn read_tensors(file: &SafeTensors, layout: &Layout, prefix: &str) -> Result<Weights> {
-    let mut weights = Weights::new();
-    for parameter in layout.parameters() {
-        let mut values = Vec::new();
-        for (name, shape) in &parameter.parts {
-            let view = file
-                .tensor(&format!("{prefix}{name}"))
-                .ok()
-                .with_context(|| format!("{name} is missing"))?;
-            ensure!(
-                view.shape() == shape,
-                "{name} is {:?}, but the model needs {shape:?}",
-                view.shape()
-            );
-            let part =
-                view.load(&Device::Cpu)?.to_dtype(DType::F32)?.flatten_all()?.to_vec1::<f32>()?;
-            ensure!(
-                part.iter().all(|value| value.is_finite()),
-                "{name} holds numbers that are not finite"
-            );
-            values.extend(part);
-        }
-        weights.push(values);
-    }
-    Ok(weights)
+    let folder = if path.ends_with(CONFIG) { path.with_file_name("") } else { path.into() };
+    let places = [folder.clone(), folder.join(BEST), folder.join(LATEST)].into_iter();
+    let mut files = places.flat_map(|place| [WEIGHTS, STATE_DICT].map(|name| place.join(name)));
+    files.find(|file| file.exists()).with_context(|| {
+        format!(
+            "it holds no {WEIGHTS} or {STATE_DICT}, nor a `{BEST}` or `{LATEST}` folder with one"
+        )
+    })
 }

@@ -3,21 +3,31 @@
 
 use std::sync::Arc;
 
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use shakmaty::Position;
 
-use super::layers::{Block, BlockShape, Dense, Norm, QUIET};
-use super::{Heads, LegalMoves, Loss, Model};
-use crate::chess::{Label, Score, Situation, vocabulary};
+use super::config::{check_dropout, check_heads, check_layers, check_loss_weights, check_widths};
+use super::heads::LegalMoves;
+use super::layers::{Dense, Norm, QUIET};
+use super::transformer::{self, Block, BlockShape, Style};
+use super::{Heads, Lesson, Loss, Model};
+use crate::chess::{Score, Situation, vocabulary};
 use crate::encode::fen_tokens::{self, ACTION_PLACE, TOKENS, VALUE_PLACE};
 use crate::ops::{
-    Gather, Graph, Init, Layout, Node, Pairing, PolicyLoss, PolicyMeasure, Role, Spans, ValueLoss,
+    Gather, Graph, Init, Layout, Node, Pairing, PolicyLoss, PolicyMeasure, Reshape, Role, Spans,
     ValueMeasure,
 };
 
 const EMBEDDING_DEVIATION: f32 = 0.1;
-/// The slope of the original's curve from centipawns to value.
-const VALUE_SLOPE: f32 = 0.004;
+
+/// How a square's token is made of its piece's embedding and its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Embeddings {
+    Added,
+    /// Each has half of the width to itself.
+    Concatenated,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -26,6 +36,7 @@ pub struct Config {
     pub hidden_size: usize,
     pub intermediate_size: usize,
     pub num_heads: usize,
+    pub embeddings: Embeddings,
     pub dropout: f64,
     pub value_weight: f64,
     /// The weight of the probability put on illegal moves.
@@ -39,10 +50,17 @@ impl Default for Config {
             hidden_size: 640,
             intermediate_size: 1728,
             num_heads: 8,
+            embeddings: Embeddings::Added,
             dropout: 0.05,
             value_weight: 4.0,
             invalid_weight: 0.1,
         }
+    }
+}
+
+impl Config {
+    pub fn trained_like(self, Self { dropout, value_weight, invalid_weight, .. }: Self) -> Self {
+        Self { dropout, value_weight, invalid_weight, ..self }
     }
 }
 
@@ -57,42 +75,52 @@ pub struct Chessformer {
 }
 
 impl Chessformer {
-    pub fn new(config: Config) -> Self {
-        let width = config.hidden_size;
-        let shape = BlockShape {
-            width,
-            heads: config.num_heads,
-            feed_forward: config.intermediate_size,
-            is_gated: true,
-            is_biased: false,
-            dropout: config.dropout as f32,
-        };
+    pub fn new(config: Config) -> Result<Self> {
+        let Config {
+            hidden_size: width, num_heads: heads, intermediate_size: feed_forward, ..
+        } = config;
+        check_layers("num_blocks", config.num_blocks, 1)?;
+        check_widths(&[
+            ("hidden_size", width),
+            ("intermediate_size", feed_forward),
+            ("num_heads", heads),
+        ])?;
+        check_heads(("hidden_size", width), ("num_heads", heads))?;
+        let parts = if config.embeddings == Embeddings::Added { 1 } else { 2 };
+        ensure!(width % parts == 0, "concatenated embeddings need an even model.hidden_size");
+        check_dropout(config.dropout)?;
+        check_loss_weights(&[config.value_weight, config.invalid_weight])?;
+        let dropout = config.dropout as f32;
+        let shape = BlockShape { style: Style::Chessformer, width, heads, feed_forward, dropout };
         let mut layout = Layout::default();
         let l = &mut layout;
-        Self {
+        Ok(Self {
             table: l.add_stacked(
-                embedding_tables(width),
+                embedding_tables(width, width / parts),
                 Role::Table,
                 Init::Normal(EMBEDDING_DEVIATION),
             ),
             blocks: (0..config.num_blocks)
                 .map(|at| Block::new(l, &format!("blocks.{at}"), shape, false))
                 .collect(),
-            norm: Norm::new(l, "final_norm", width),
+            norm: Norm::rms(l, "final_norm", width),
             action: Dense::biased(l, "act_proj", [vocabulary::SIZE, width], Role::Head, QUIET),
             value: Dense::biased(l, "val_proj", [1, width], Role::Head, QUIET),
             config,
             layout,
-        }
+        })
     }
 }
 
-/// In the order of the ids in `fen_tokens`.
-fn embedding_tables(width: usize) -> Vec<(String, Vec<usize>)> {
-    let table =
-        |name: &str, rows| (format!("fen_tokenizer.{name}_embed.weight"), vec![rows, width]);
+/// In the order of the ids in `fen_tokens`. The rows for pieces and squares are `board_width` wide.
+fn embedding_tables(width: usize, board_width: usize) -> Vec<(String, Vec<usize>)> {
+    let sized = |name: &str, shape: [usize; 2]| {
+        (format!("fen_tokenizer.{name}_embed.weight"), shape.into())
+    };
+    let table = |name: &str, rows| sized(name, [rows, width]);
     let single = |name: &str| (name.to_owned(), vec![1, 1, width]);
-    let mut tables = vec![table("piece", 13), table("pos", 64), table("side", 2)];
+    let mut tables =
+        vec![sized("piece", [13, board_width]), sized("pos", [64, board_width]), table("side", 2)];
     tables.extend(
         "KQkq".chars().map(|right| single(&format!("fen_tokenizer.castling_embed_{right}"))),
     );
@@ -110,11 +138,11 @@ impl Model for Chessformer {
     }
 
     fn slice_len(&self) -> usize {
-        8
+        transformer::slice_len(self.config.hidden_size)
     }
 
-    fn learns_from_mirrors(&self) -> bool {
-        false
+    fn sees_history(&self) -> bool {
+        true
     }
 
     fn forward(&self, graph: &mut Graph, situations: &[&Situation]) -> Heads {
@@ -127,68 +155,58 @@ impl Model for Chessformer {
         let read_by_heads: Vec<u32> = rows_at(ACTION_PLACE).chain(rows_at(VALUE_PLACE)).collect();
 
         // [positions * TOKENS, width], until the last block keeps the rows that the heads read.
-        let ids = fen_tokens::embedding_rows(situations);
-        let mut x = graph.apply(Gather { table: self.table, ids, ids_per_row: 2, onto: None });
+        let mut x = match self.config.embeddings {
+            Embeddings::Added => {
+                let ids = fen_tokens::rows_to_add(situations);
+                graph.apply(Gather { table: self.table, ids, ids_per_row: 2, onto: None })
+            }
+            Embeddings::Concatenated => {
+                let x = graph.apply(Gather::rows(self.table, fen_tokens::rows_to_join(situations)));
+                graph.apply(Reshape { x, cols: self.config.hidden_size })
+            }
+        };
         for (at, block) in self.blocks.iter().enumerate() {
             let kept = (at + 1 == self.blocks.len()).then_some(&read_by_heads[..]);
             x = block.forward(graph, x, None, &pairing, kept);
         }
         let x = self.norm.forward(graph, x);
-        let [logits, value] =
+        let [actions, value] =
             [(self.action, 0), (self.value, count as u32)].map(|(head, first)| {
                 let token = graph.apply(Gather::rows(x, (first..first + count as u32).collect()));
                 head.forward(graph, token)
             });
 
-        let mut legal =
-            LegalMoves { spans: Spans::default(), moves: Vec::new(), places: Vec::new() };
-        for (position, situation) in situations.iter().enumerate() {
-            let moves = situation.position.legal_moves();
-            legal.spans.push(moves.len());
-            legal
-                .places
-                .extend(moves.iter().map(|&m| position * vocabulary::SIZE + vocabulary::index(m)));
-            legal.moves.extend(moves);
-        }
-        Heads { logits, value, legal }
+        let legal = LegalMoves::of(situations);
+        let logits = graph.apply(legal.pick(actions, None, |_, legal| vocabulary::index(legal)));
+        Heads { logits: Some(logits), value: Some(value), legal, own_logits: vec![actions] }
     }
 
-    fn losses(&self, graph: &mut Graph, heads: &Heads, labels: &[Label]) -> Vec<Loss> {
-        let (mut best, mut illegal) =
-            (vec![0.0; heads.logits.size()], vec![1.0; heads.logits.size()]);
-        heads.legal.places.iter().for_each(|&place| illegal[place] = 0.0);
-        for (label, first) in labels.iter().zip((0..).step_by(vocabulary::SIZE)) {
-            illegal[first + vocabulary::CLAIM_DRAW] = f32::from(!label.situation.can_claim_draw());
-            if let Some(legal) = label.best {
-                best[first + vocabulary::index(legal)] = 1.0;
+    fn losses(&self, graph: &mut Graph, heads: &Heads, lesson: Lesson) -> Vec<Loss> {
+        let (logits, spans) = lesson.evenly(heads.own_logits[0]);
+        let mark = |_, best, target: &mut [f32]| target[vocabulary::index(best)] = 1.0;
+        let policy = lesson.policy_loss(graph, (logits, spans.clone()), mark);
+        let value = (heads.value.expect("it has a value head"), ValueMeasure::Squared);
+        let value = lesson
+            .value_loss(graph, value, self.config.value_weight, |score| self.value_of_score(score));
+
+        let mut target = vec![1.0; logits.size()];
+        for (position, label) in lesson.labels.iter().enumerate() {
+            let illegal = &mut target[spans.get(position)];
+            illegal[vocabulary::CLAIM_DRAW] = f32::from(!label.situation.can_claim_draw());
+            for &legal in &heads.legal.moves[heads.legal.spans.get(position)] {
+                illegal[vocabulary::index(legal)] = 0.0;
             }
         }
-        let [policy, invalid] =
-            [(best, PolicyMeasure::CrossEntropy), (illegal, PolicyMeasure::Mass)].map(
-                |(target, measure)| {
-                    let spans = Spans::uniform(labels.len(), vocabulary::SIZE);
-                    graph.apply(PolicyLoss { logits: heads.logits, spans, target, measure })
-                },
-            );
-        let target = labels
-            .iter()
-            .map(|label| label.score.map(|score| self.value_of_score(score)))
-            .collect();
-        let value =
-            graph.apply(ValueLoss { x: heads.value, target, measure: ValueMeasure::Squared });
-        let weight = self.config.invalid_weight as f32;
-        vec![
-            Loss::policy(policy, labels),
-            Loss::value(value, labels, self.config.value_weight),
-            Loss { name: "invalid_loss", node: invalid, positions: labels.len(), weight },
-        ]
+        let node = graph.apply(PolicyLoss { logits, spans, target, measure: PolicyMeasure::Mass });
+        let (positions, weight) = (lesson.labels.len(), self.config.invalid_weight as f32);
+        vec![policy, value, Loss { name: "invalid_loss", node, positions, weight }]
     }
 
     fn value(&self, output: f32) -> f32 {
         output.clamp(-1.0, 1.0)
     }
 
-    fn value_of_score(&self, score: Score) -> f32 {
-        2.0 * score.logistic(VALUE_SLOPE) - 1.0
+    fn value_slope(&self) -> f32 {
+        Score::CHESSFORMER_SLOPE
     }
 }

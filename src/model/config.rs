@@ -2,11 +2,9 @@
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Deserializer, Serialize, de};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::Model;
-use super::chessformer::{self, Chessformer};
-use super::moveformer::{self, Moveformer};
+use super::{Model, chessformer, cnn, moveformer, recurrent, resnet};
 use crate::support::progress::count;
 
 const MAX_WIDTH: usize = 1 << 16;
@@ -18,6 +16,9 @@ const MAX_PARAMETERS: usize = 2_000_000_000;
 pub enum ModelConfig {
     Moveformer(moveformer::Config),
     Chessformer(chessformer::Config),
+    Recurrent(recurrent::Config),
+    Cnn(cnn::Config),
+    Resnet(resnet::Config),
 }
 
 impl Default for ModelConfig {
@@ -29,14 +30,20 @@ impl Default for ModelConfig {
 impl<'de> Deserialize<'de> for ModelConfig {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut keys = Map::deserialize(deserializer)?;
-        // The original's config.json names no architecture.
-        let implied = if keys.contains_key("num_blocks") { "chessformer" } else { "moveformer" };
+        // The originals' config.json names no architecture.
+        let implied = [("num_blocks", "chessformer"), ("d_model", "recurrent")]
+            .into_iter()
+            .find(|(key, _)| keys.contains_key(*key))
+            .map_or("moveformer", |(_, architecture)| architecture);
         let named = keys.remove("architecture").unwrap_or(implied.into());
         match named.as_str().map(str::to_lowercase).as_deref() {
             Some("moveformer") => from_keys(keys).map(Self::Moveformer),
             Some("chessformer") => from_keys(keys).map(Self::Chessformer),
+            Some("recurrent") => from_keys(keys).map(Self::Recurrent),
+            Some("cnn") => from_keys(keys).map(Self::Cnn),
+            Some("resnet") => from_keys(keys).map(Self::Resnet),
             _ => Err(de::Error::custom(format!(
-                "architecture is moveformer or chessformer, not {named}"
+                "architecture is moveformer, chessformer, recurrent, cnn or resnet, not {named}"
             ))),
         }
         .map_err(de::Error::custom)
@@ -46,30 +53,33 @@ impl<'de> Deserialize<'de> for ModelConfig {
 /// Every key has a default, so each can be tried alone, and an error can name it.
 fn from_keys<T: de::DeserializeOwned>(keys: Map<String, Value>) -> serde_json::Result<T> {
     for (key, value) in &keys {
-        serde_json::from_value::<T>(serde_json::json!({key: value}))
+        serde_json::from_value::<T>(json!({key: value}))
             .map_err(|error| de::Error::custom(format!("model.{key}: {error}")))?;
     }
     serde_json::from_value(keys.into())
 }
 
 impl ModelConfig {
-    /// Every architecture, at a size that runs in moments.
-    pub fn small_examples() -> [Self; 2] {
-        let (num_blocks, hidden_size, intermediate_size, num_heads) = (2, 64, 176, 4);
-        let small = chessformer::Config {
-            num_blocks,
-            hidden_size,
-            intermediate_size,
-            num_heads,
-            ..Default::default()
-        };
-        [Self::default(), Self::Chessformer(small)]
+    /// Every architecture with all its heads, at a size that runs in moments. None has dropout,
+    /// whose masks differ between devices.
+    pub fn small_examples() -> [Self; 5] {
+        [
+            json!({}),
+            json!({"num_blocks": 2, "hidden_size": 64, "intermediate_size": 176, "num_heads": 4, "dropout": 0}),
+            json!({"d_model": 64, "nhead": 4, "d_ff": 128, "num_iterations": 2, "dropout": 0}),
+            json!({"architecture": "cnn", "filters": [64, 32], "heads": "both"}),
+            json!({"architecture": "resnet", "filters": 64, "blocks": 1, "heads": "both", "value_filters": 16, "value_hidden": 32}),
+        ]
+        .map(|keys| serde_json::from_value(keys).expect("the examples are valid"))
     }
 
     pub fn architecture(&self) -> &'static str {
         match self {
             Self::Moveformer(_) => "moveformer",
             Self::Chessformer(_) => "chessformer",
+            Self::Recurrent(_) => "recurrent",
+            Self::Cnn(_) => "cnn",
+            Self::Resnet(_) => "resnet",
         }
     }
 
@@ -77,31 +87,16 @@ impl ModelConfig {
     pub fn trained_like(&self, wanted: &Self) -> Self {
         match (self.clone(), wanted.clone()) {
             (Self::Moveformer(own), Self::Moveformer(wanted)) => {
-                let moveformer::Config { width, layers, head_width, expansion, .. } = own;
-                Self::Moveformer(moveformer::Config {
-                    width,
-                    layers,
-                    head_width,
-                    expansion,
-                    ..wanted
-                })
+                Self::Moveformer(own.trained_like(wanted))
             }
             (Self::Chessformer(own), Self::Chessformer(wanted)) => {
-                let chessformer::Config {
-                    num_blocks,
-                    hidden_size,
-                    intermediate_size,
-                    num_heads,
-                    ..
-                } = own;
-                Self::Chessformer(chessformer::Config {
-                    num_blocks,
-                    hidden_size,
-                    intermediate_size,
-                    num_heads,
-                    ..wanted
-                })
+                Self::Chessformer(own.trained_like(wanted))
             }
+            (Self::Recurrent(own), Self::Recurrent(wanted)) => {
+                Self::Recurrent(own.trained_like(wanted))
+            }
+            (Self::Cnn(own), Self::Cnn(wanted)) => Self::Cnn(own.trained_like(wanted)),
+            (Self::Resnet(own), Self::Resnet(wanted)) => Self::Resnet(own.trained_like(wanted)),
             (own, _) => own,
         }
     }
@@ -109,34 +104,11 @@ impl ModelConfig {
     /// Checks the settings and lays the model out. No weights are allocated.
     pub fn build(&self) -> Result<Box<dyn Model>> {
         let model: Box<dyn Model> = match self.clone() {
-            Self::Moveformer(c) => {
-                check_sizes(&[("layers", c.layers)], 0, MAX_LAYERS)?;
-                let widths =
-                    [("width", c.width), ("head_width", c.head_width), ("expansion", c.expansion)];
-                check_sizes(&widths, 1, MAX_WIDTH)?;
-                ensure!(
-                    c.width % c.head_width == 0,
-                    "model.width must be a multiple of model.head_width"
-                );
-                ensure!(c.policy_temperature >= 1e-6, "model.policy_temperature must be above 0");
-                check_training(c.dropout, &[c.value_weight])?;
-                Box::new(Moveformer::new(c))
-            }
-            Self::Chessformer(c) => {
-                check_sizes(&[("num_blocks", c.num_blocks)], 1, MAX_LAYERS)?;
-                let widths = [
-                    ("hidden_size", c.hidden_size),
-                    ("intermediate_size", c.intermediate_size),
-                    ("num_heads", c.num_heads),
-                ];
-                check_sizes(&widths, 1, MAX_WIDTH)?;
-                ensure!(
-                    c.hidden_size % c.num_heads == 0,
-                    "model.hidden_size must be a multiple of model.num_heads"
-                );
-                check_training(c.dropout, &[c.value_weight, c.invalid_weight])?;
-                Box::new(Chessformer::new(c))
-            }
+            Self::Moveformer(config) => Box::new(moveformer::Moveformer::new(config)?),
+            Self::Chessformer(config) => Box::new(chessformer::Chessformer::new(config)?),
+            Self::Recurrent(config) => Box::new(recurrent::Recurrent::new(config)?),
+            Self::Cnn(config) => Box::new(cnn::Cnn::new(config)?),
+            Self::Resnet(config) => Box::new(resnet::Resnet::new(config)?),
         };
         let size = model.layout().size();
         ensure!(
@@ -149,18 +121,39 @@ impl ModelConfig {
     }
 }
 
-fn check_sizes(sizes: &[(&str, usize)], least: usize, most: usize) -> Result<()> {
-    for (key, size) in sizes {
-        ensure!(
-            (least..=most).contains(size),
-            "model.{key} must be from {least} to {most}, not {size}"
-        );
-    }
+fn check_size(key: &str, size: usize, least: usize, most: usize) -> Result<()> {
+    ensure!(
+        (least..=most).contains(&size),
+        "model.{key} must be from {least} to {most}, not {size}"
+    );
     Ok(())
 }
 
-fn check_training(dropout: f64, loss_weights: &[f64]) -> Result<()> {
+pub(super) fn check_layers(key: &str, layers: usize, least: usize) -> Result<()> {
+    check_size(key, layers, least, MAX_LAYERS)
+}
+
+pub(super) fn check_widths(widths: &[(&str, usize)]) -> Result<()> {
+    widths.iter().try_for_each(|&(key, width)| check_size(key, width, 1, MAX_WIDTH))
+}
+
+/// Attention heads share a width evenly.
+pub(super) fn check_heads(width: (&str, usize), divisor: (&str, usize)) -> Result<()> {
+    ensure!(
+        width.1.is_multiple_of(divisor.1),
+        "model.{} must be a multiple of model.{}",
+        width.0,
+        divisor.0
+    );
+    Ok(())
+}
+
+pub(super) fn check_dropout(dropout: f64) -> Result<()> {
     ensure!((0.0..1.0).contains(&dropout), "model.dropout must be at least 0 and below 1");
-    ensure!(loss_weights.iter().all(|&weight| weight >= 0.0), "a loss's weight cannot be negative");
+    Ok(())
+}
+
+pub(super) fn check_loss_weights(weights: &[f64]) -> Result<()> {
+    ensure!(weights.iter().all(|&weight| weight >= 0.0), "a loss's weight cannot be negative");
     Ok(())
 }

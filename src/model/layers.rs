@@ -1,14 +1,17 @@
 //! The layers that architectures are made of. Tensor names follow PyTorch's.
 
-use std::sync::Arc;
-
 use crate::ops::{
-    Attention, Gather, Gelu, Graph, Init, Layout, Linear, Node, Pairing, RmsNorm, Role, SwiGlu,
+    BatchNorm, Convolution, Dropout, Graph, Init, LayerNorm, Layout, Linear, Moments, Node, Relu,
+    RmsNorm, Role,
 };
 
 /// How much smaller the last matrix of a residual branch or head starts, so that a new network
 /// is close to doing nothing.
 pub const QUIET: f32 = 0.2;
+
+fn vector(layout: &mut Layout, name: String, width: usize, start: f32) -> Node {
+    layout.add(name, &[width], Role::Vector, Init::Constant(start))
+}
 
 #[derive(Clone, Copy)]
 pub struct Dense {
@@ -43,146 +46,107 @@ impl Dense {
         role: Role,
         gain: f32,
     ) -> Self {
-        let weight = Self::new(layout, name, shape, role, gain).weight;
-        let bias =
-            layout.add(format!("{name}.bias"), &shape[..1], Role::Vector, Init::Constant(0.0));
-        Self { weight, bias: Some(bias) }
+        Self::new(layout, name, shape, role, gain).with_bias(layout, format!("{name}.bias"))
+    }
+
+    pub fn with_bias(self, layout: &mut Layout, name: String) -> Self {
+        Self { bias: Some(vector(layout, name, self.weight.rows, 0.0)), ..self }
     }
 
     pub fn forward(self, graph: &mut Graph, x: Node) -> Node {
         graph.apply(Linear { x, weight: self.weight, bias: self.bias, onto: None })
     }
 
+    pub fn rectified(self, graph: &mut Graph, x: Node) -> Node {
+        let y = self.forward(graph, x);
+        graph.apply(Relu(y))
+    }
+
     /// `onto + dropout(self(x))`
     pub fn add_onto(self, graph: &mut Graph, x: Node, onto: Node, dropout: f32) -> Node {
-        if graph.drops_out(dropout) {
-            let branch = self.forward(graph, x);
-            return graph.add_dropped_out(branch, dropout, onto);
-        }
-        graph.apply(Linear { x, weight: self.weight, bias: self.bias, onto: Some(onto) })
+        let Some(mask) = graph.mask(dropout) else {
+            return graph.apply(Linear {
+                x,
+                weight: self.weight,
+                bias: self.bias,
+                onto: Some(onto),
+            });
+        };
+        let x = self.forward(graph, x);
+        graph.apply(Dropout { x, mask, onto: Some(onto) })
     }
 }
 
+/// Normalises each token.
 #[derive(Clone, Copy)]
-pub struct Norm(Node);
+pub struct Norm {
+    gain: Node,
+    /// LayerNorm has one, and RMSNorm has none.
+    bias: Option<Node>,
+}
 
 impl Norm {
-    pub fn new(layout: &mut Layout, name: &str, width: usize) -> Self {
-        Self(layout.add(format!("{name}.weight"), &[width], Role::Vector, Init::Constant(1.0)))
+    pub fn rms(layout: &mut Layout, name: &str, width: usize) -> Self {
+        Self { gain: vector(layout, format!("{name}.weight"), width, 1.0), bias: None }
+    }
+
+    pub fn layer(layout: &mut Layout, name: &str, width: usize) -> Self {
+        let gain = Self::rms(layout, name, width).gain;
+        Self { gain, bias: Some(vector(layout, format!("{name}.bias"), width, 0.0)) }
     }
 
     pub fn forward(self, graph: &mut Graph, x: Node) -> Node {
-        graph.apply(RmsNorm { x, gain: self.0 })
+        match self.bias {
+            Some(bias) => graph.apply(LayerNorm { x, gain: self.gain, bias }),
+            None => graph.apply(RmsNorm { x, gain: self.gain }),
+        }
     }
 }
 
+/// A convolution over the board, then batch norm.
 #[derive(Clone, Copy)]
-pub struct BlockShape {
-    pub width: usize,
-    pub heads: usize,
-    pub feed_forward: usize,
-    /// SwiGLU, or else GELU.
-    pub is_gated: bool,
-    /// Whether attention has a learned bias for each pair of tokens.
-    pub is_biased: bool,
-    pub dropout: f32,
+pub struct Conv {
+    weight: Node,
+    gain: Node,
+    bias: Node,
+    running: Node,
+    /// It reads the planes, and not another layer.
+    is_first: bool,
 }
 
-/// A pre-norm transformer block.
-pub struct Block {
-    shape: BlockShape,
-    norms: [Norm; 2],
-    /// Queries, keys and values; or queries alone, if the block attends to other tokens.
-    project: Dense,
-    /// The keys and values of those other tokens.
-    project_others: Option<Dense>,
-    bias: Option<Node>,
-    out: Dense,
-    up: Dense,
-    down: Dense,
-}
-
-impl Block {
-    /// With `is_cross`, its tokens attend to other tokens instead of each other.
-    pub fn new(layout: &mut Layout, name: &str, shape: BlockShape, is_cross: bool) -> Self {
-        let BlockShape { width, heads, feed_forward, .. } = shape;
-        let attention = format!("{name}.{}", if is_cross { "cross_attn" } else { "self_attn" });
-        let mut projection = |name: &str, count: usize| {
-            Dense::stacked(
-                layout,
-                &[format!("{attention}.{name}")],
-                [count * width, width],
-                Role::Hidden,
-                1.0,
-            )
-        };
-        let project = projection("in_proj_weight", if is_cross { 1 } else { 3 });
-        let project_others = is_cross.then(|| projection("kv_proj_weight", 2));
-        let ups = ["gate", "up"].map(|part| format!("{name}.mlp.{part}_proj.weight"));
+impl Conv {
+    /// Its outputs start with a deviation of `gain`.
+    pub fn new(
+        layout: &mut Layout,
+        name: &str,
+        [outputs, inputs]: [usize; 2],
+        kernel_size: usize,
+        gain: f32,
+    ) -> Self {
+        let is_first = layout.parameters().is_empty();
+        let shape = [outputs, kernel_size * kernel_size * inputs];
+        let moments =
+            ["mean", "var"].map(|moment| (format!("{name}.norm.running_{moment}"), vec![outputs]));
         Self {
-            shape,
-            project,
-            project_others,
-            norms: [1, 2].map(|number| Norm::new(layout, &format!("{name}.norm{number}"), width)),
-            bias: shape.is_biased.then(|| {
-                let table = [heads, crate::ops::BIAS_COLUMNS];
-                layout.add(
-                    format!("{attention}.pair_bias"),
-                    &table,
-                    Role::Vector,
-                    Init::Constant(0.0),
-                )
-            }),
-            out: Dense::new(
-                layout,
-                &format!("{attention}.out_proj"),
-                [width, width],
-                Role::Hidden,
-                QUIET,
-            ),
-            up: Dense::stacked(
-                layout,
-                &ups[usize::from(!shape.is_gated)..],
-                [feed_forward, width],
-                Role::Hidden,
-                1.0,
-            ),
-            down: Dense::biased(
-                layout,
-                &format!("{name}.mlp.down_proj"),
-                [width, feed_forward],
-                Role::Hidden,
-                QUIET,
-            ),
+            weight: Dense::new(layout, name, shape, Role::Hidden, 1.0).weight,
+            gain: vector(layout, format!("{name}.norm.weight"), outputs, gain),
+            bias: vector(layout, format!("{name}.norm.bias"), outputs, 0.0),
+            running: layout.add_stacked(moments.into(), Role::Statistic, Init::Moments),
+            is_first,
         }
     }
 
-    /// `x` is `[tokens, width]`. A cross block needs the `others`, already normalised. With `kept`,
-    /// only those rows go on past attention.
-    pub fn forward(
-        &self,
-        graph: &mut Graph,
-        mut x: Node,
-        others: Option<Node>,
-        pairing: &Arc<Pairing>,
-        kept: Option<&[u32]>,
-    ) -> Node {
-        let BlockShape { heads, is_gated, dropout, .. } = self.shape;
-        let normed = self.norms[0].forward(graph, x);
-        let queries = self.project.forward(graph, normed);
-        let memory = self.project_others.zip(others);
-        let memory = memory.map_or(queries, |(project, others)| project.forward(graph, others));
-        let pairing = Arc::clone(pairing);
-        let mut attended =
-            graph.apply(Attention { queries, memory, heads, pairing, bias: self.bias });
-        if let Some(kept) = kept {
-            [x, attended] = [x, attended].map(|all| graph.apply(Gather::rows(all, kept.to_vec())));
-        }
-        let x = self.out.add_onto(graph, attended, x, dropout);
+    /// `x` is `[positions * 64, inputs]`.
+    pub fn forward(self, graph: &mut Graph, x: Node) -> Node {
+        let Self { weight, gain, bias, running, is_first } = self;
+        let x = graph.apply(Convolution { x, weight, is_hidden: !is_first });
+        let own = graph.observe(running, Moments(x));
+        let (moments, is_running) = (own.unwrap_or(running), own.is_none());
+        graph.apply(BatchNorm { x, moments, is_running, gain, bias })
+    }
 
-        let normed = self.norms[1].forward(graph, x);
-        let up = self.up.forward(graph, normed);
-        let hidden = if is_gated { graph.apply(SwiGlu(up)) } else { graph.apply(Gelu(up)) };
-        self.down.add_onto(graph, hidden, x, dropout)
+    pub fn rectified(self, graph: &mut Graph, x: Node) -> Node {
+        let y = self.forward(graph, x);
+        graph.apply(Relu(y))
     }
 }

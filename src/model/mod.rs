@@ -1,20 +1,30 @@
 //! The architectures, and their checkpoints.
 
+mod batch;
+mod board_heads;
+mod card;
 mod checkpoint;
 mod chessformer;
+mod cnn;
 mod config;
+mod heads;
 mod layers;
 mod moveformer;
+mod recurrent;
+mod resnet;
+mod tensor_files;
 #[cfg(test)]
 mod tests;
+mod transformer;
 
-use shakmaty::Move;
-
-pub use checkpoint::{BEST, Checkpoint, LATEST, read_tensors, tensor_bytes};
+pub use batch::{Batch, Figures, Totals};
+pub use checkpoint::{BEST, Checkpoint, LATEST};
 pub use config::ModelConfig;
+pub use heads::{Heads, Lesson, Loss};
+pub use tensor_files::{Numbers, read_safetensors, write_safetensors};
 
-use crate::chess::{Label, Score, Situation};
-use crate::ops::{Graph, Layout, Node, Spans};
+use crate::chess::{Score, Situation};
+use crate::ops::{Graph, Layout};
 
 /// An architecture at one size. It holds no weights: a backend does.
 pub trait Model: Send + Sync {
@@ -23,67 +33,41 @@ pub trait Model: Send + Sync {
     /// How many positions a CPU thread should take at once, to stay within its cache.
     fn slice_len(&self) -> usize;
 
-    /// Whether training should show it positions mirrored left to right.
-    fn learns_from_mirrors(&self) -> bool;
-
     /// Records the one forward pass that training and play share. Every position has a legal move.
     fn forward(&self, graph: &mut Graph, situations: &[&Situation]) -> Heads;
 
     /// Records the supervised losses.
-    fn losses(&self, graph: &mut Graph, heads: &Heads, labels: &[Label]) -> Vec<Loss>;
+    fn losses(&self, graph: &mut Graph, heads: &Heads, lesson: Lesson) -> Vec<Loss>;
 
-    /// The value head's output as a value for the mover, from -1 to 1.
-    fn value(&self, output: f32) -> f32;
+    /// Whether training should show it positions mirrored left to right.
+    fn learns_from_mirrors(&self) -> bool {
+        false
+    }
+
+    /// Whether its input holds the clocks and the repetition count.
+    fn sees_history(&self) -> bool {
+        false
+    }
+
+    /// The value head's output, by default a logit, as a value for the mover from -1 to 1.
+    fn value(&self, output: f32) -> f32 {
+        (output / 2.0).tanh()
+    }
+
+    /// The slope of the logistic curve on which it reads centipawns.
+    fn value_slope(&self) -> f32 {
+        Score::SLOPE
+    }
 
     /// The value, from -1 to 1, that the model is taught for a score.
-    fn value_of_score(&self, score: Score) -> f32;
-}
-
-/// Where a forward pass leaves its answers.
-pub struct Heads {
-    /// In the model's own arrangement.
-    pub logits: Node,
-    /// `[positions, 1]`
-    pub value: Node,
-    pub legal: LegalMoves,
-}
-
-/// The legal moves of some positions, and where each one's logit is.
-pub struct LegalMoves {
-    spans: Spans,
-    moves: Vec<Move>,
-    places: Vec<usize>,
-}
-
-impl LegalMoves {
-    /// The moves of one position, each with its logit.
-    pub fn with_logits(
-        &self,
-        position: usize,
-        logits: &[f32],
-    ) -> impl Iterator<Item = (Move, f32)> {
-        self.spans.get(position).map(move |at| (self.moves[at], logits[self.places[at]]))
-    }
-}
-
-/// One term of the supervised loss.
-pub struct Loss {
-    pub name: &'static str,
-    /// The sum over the positions.
-    pub node: Node,
-    /// How many of the positions it applies to.
-    pub positions: usize,
-    pub weight: f32,
-}
-
-impl Loss {
-    fn policy(node: Node, labels: &[Label]) -> Self {
-        let positions = labels.iter().filter(|label| label.best.is_some()).count();
-        Self { name: "policy_loss", node, positions, weight: 1.0 }
+    fn value_of_score(&self, score: Score) -> f32 {
+        2.0 * score.logistic(self.value_slope()) - 1.0
     }
 
-    fn value(node: Node, labels: &[Label], weight: f64) -> Self {
-        let positions = labels.iter().filter(|label| label.score.is_some()).count();
-        Self { name: "value_loss", node, positions, weight: weight as f32 }
+    /// Whether it has a policy head, and a value head.
+    fn heads(&self) -> (bool, bool) {
+        let start = Situation::from(shakmaty::Chess::default());
+        let heads = self.forward(&mut Graph::new(self.layout(), None), &[&start]);
+        (heads.logits.is_some(), heads.value.is_some())
     }
 }

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::layers::{Block, BlockShape, Dense, Norm, QUIET};
-use super::{Heads, LegalMoves, Loss, Model};
-use crate::chess::{Label, Score, Situation};
+use super::config::{check_dropout, check_heads, check_layers, check_loss_weights, check_widths};
+use super::heads::LegalMoves;
+use super::layers::{Dense, Norm, QUIET};
+use super::transformer::{Block, BlockShape, Style};
+use super::{Heads, Lesson, Loss, Model};
+use crate::chess::{Score, Situation};
 use crate::encode::pieces::{MOVE_FEATURES, PIECE_FEATURES, Tokens};
-use crate::ops::{
-    Gather, Gelu, Graph, Init, Layout, Node, PolicyLoss, PolicyMeasure, Pool, Role, ValueLoss,
-    ValueMeasure, softmax,
-};
+use crate::ops::{Gather, Gelu, Graph, Init, Layout, Node, Pool, Role, ValueMeasure, softmax};
 
 const EMBEDDING_DEVIATION: f32 = 0.1;
 /// What a centipawn and a mate in one add to a move's merit, on top of its win probability, so that
@@ -48,6 +49,15 @@ impl Default for Config {
     }
 }
 
+impl Config {
+    pub fn trained_like(
+        self,
+        Self { dropout, value_weight, policy_temperature, .. }: Self,
+    ) -> Self {
+        Self { dropout, value_weight, policy_temperature, ..self }
+    }
+}
+
 pub struct Moveformer {
     config: Config,
     layout: Layout,
@@ -65,14 +75,19 @@ pub struct Moveformer {
 }
 
 impl Moveformer {
-    pub fn new(config: Config) -> Self {
-        let width = config.width;
+    pub fn new(config: Config) -> Result<Self> {
+        let Config { width, head_width, expansion, .. } = config;
+        check_layers("layers", config.layers, 0)?;
+        check_widths(&[("width", width), ("head_width", head_width), ("expansion", expansion)])?;
+        check_heads(("width", width), ("head_width", head_width))?;
+        ensure!(config.policy_temperature >= 1e-6, "model.policy_temperature must be above 0");
+        check_dropout(config.dropout)?;
+        check_loss_weights(&[config.value_weight])?;
         let shape = BlockShape {
+            style: Style::Moveformer,
             width,
-            heads: width / config.head_width,
-            feed_forward: width * config.expansion,
-            is_gated: false,
-            is_biased: true,
+            heads: width / head_width,
+            feed_forward: width * expansion,
             dropout: config.dropout as f32,
         };
         let table = |layout: &mut Layout, name: &str, features: &[u32]| {
@@ -81,16 +96,16 @@ impl Moveformer {
         };
         let mut layout = Layout::default();
         let l = &mut layout;
-        Self {
+        Ok(Self {
             piece_table: table(l, "piece_embed.weight", &PIECE_FEATURES),
             blocks: (0..config.layers)
                 .map(|at| Block::new(l, &format!("blocks.{at}"), shape, false))
                 .collect(),
-            piece_norm: Norm::new(l, "piece_norm", width),
+            piece_norm: Norm::rms(l, "piece_norm", width),
             piece_to_move: Dense::new(l, "piece_to_move", [width, width], Role::Hidden, QUIET),
             move_table: table(l, "move_embed.weight", &MOVE_FEATURES),
             move_block: Block::new(l, "move_block", shape, true),
-            move_norm: Norm::new(l, "move_norm", width),
+            move_norm: Norm::rms(l, "move_norm", width),
             policy: Dense::new(l, "policy", [1, width], Role::Head, QUIET),
             value_from_pieces: Dense::biased(
                 l,
@@ -103,21 +118,7 @@ impl Moveformer {
             value: Dense::biased(l, "value", [1, width], Role::Head, QUIET),
             config,
             layout,
-        }
-    }
-
-    /// A softmax of the merits of the teacher's lines, or all on the move that was played.
-    fn policy_target(&self, label: &Label, moves: &[shakmaty::Move], target: &mut [f32]) {
-        let temperature = self.config.policy_temperature as f32;
-        let mut shares: Vec<f32> =
-            label.ranked.iter().map(|&(_, score)| merit(score) / temperature).collect();
-        softmax(&mut shares);
-        let ranked = label.ranked.iter().map(|&(legal, _)| legal).zip(shares);
-        let played = label.best.filter(|_| label.ranked.is_empty()).map(|legal| (legal, 1.0));
-        for (wanted, share) in ranked.chain(played) {
-            let place = moves.iter().position(|&legal| legal == wanted);
-            target[place.expect("a label's moves are legal")] = share;
-        }
+        })
     }
 }
 
@@ -174,33 +175,29 @@ impl Model for Moveformer {
         let hidden = self.value_from_moves.add_onto(graph, plan, hidden, 0.0);
         let hidden = graph.apply(Gelu(hidden));
         let value = self.value.forward(graph, hidden);
-        Heads {
-            logits,
-            value,
-            legal: LegalMoves { spans, places: (0..moves.len()).collect(), moves },
-        }
+        let legal = LegalMoves { spans, moves };
+        Heads { logits: Some(logits), value: Some(value), legal, own_logits: Vec::new() }
     }
 
-    fn losses(&self, graph: &mut Graph, heads: &Heads, labels: &[Label]) -> Vec<Loss> {
-        let spans = heads.legal.spans.clone();
-        let mut target = vec![0.0; spans.rows()];
-        for (label, span) in labels.iter().zip(spans.iter()) {
-            self.policy_target(label, &heads.legal.moves[span.clone()], &mut target[span]);
-        }
-        let measure = PolicyMeasure::CrossEntropy;
-        let policy = graph.apply(PolicyLoss { logits: heads.logits, spans, target, measure });
-        let target = labels.iter().map(|label| label.score.map(Score::win_probability)).collect();
-        let value =
-            graph.apply(ValueLoss { x: heads.value, target, measure: ValueMeasure::Logistic });
-        vec![Loss::policy(policy, labels), Loss::value(value, labels, self.config.value_weight)]
-    }
-
-    fn value(&self, output: f32) -> f32 {
-        (output / 2.0).tanh()
-    }
-
-    fn value_of_score(&self, score: Score) -> f32 {
-        2.0 * score.win_probability() - 1.0
+    fn losses(&self, graph: &mut Graph, heads: &Heads, lesson: Lesson) -> Vec<Loss> {
+        let temperature = self.config.policy_temperature as f32;
+        // All on the move that was played, or else a softmax of the merits of the teacher's lines.
+        let mark = |position: usize, best, target: &mut [f32]| {
+            let ranked = &lesson.labels[position].ranked;
+            target[heads.legal.place_of(position, best)] = f32::from(ranked.is_empty());
+            let mut shares: Vec<f32> =
+                ranked.iter().map(|&(_, score)| merit(score) / temperature).collect();
+            softmax(&mut shares);
+            for (&(legal, _), share) in ranked.iter().zip(shares) {
+                target[heads.legal.place_of(position, legal)] = share;
+            }
+        };
+        let (logits, value) = heads.logits.zip(heads.value).expect("it has both heads");
+        let value = (value, ValueMeasure::Logistic);
+        vec![
+            lesson.policy_loss(graph, (logits, heads.legal.spans.clone()), mark),
+            lesson.value_loss(graph, value, self.config.value_weight, Score::win_probability),
+        ]
     }
 }
 

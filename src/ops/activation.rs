@@ -1,4 +1,4 @@
-//! The non-linearities of feed-forward layers.
+//! Functions of each number alone.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
@@ -6,7 +6,63 @@ use candle_core::{Result, Tensor};
 
 use super::buffer::Buffer;
 use super::graph::{Gradients, Node, Op, Tensors, Values};
+use super::kernels::add_scaled;
 use super::kernels::simd::*;
+
+/// `factor * x`
+pub struct Scale {
+    pub x: Node,
+    pub factor: f32,
+}
+
+impl Op for Scale {
+    fn shape(&self) -> (usize, usize) {
+        (self.x.rows, self.x.cols)
+    }
+
+    fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
+        &tensors[self.x] * f64::from(self.factor)
+    }
+
+    fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {
+        let mut y = Buffer::zeros(self.x.size());
+        add_scaled(&mut y, &values[self.x], self.factor);
+        y
+    }
+
+    fn backward(&self, _: &Values, _: &[f32], dy: Buffer, gradients: &mut Gradients) {
+        add_scaled(gradients.of(self.x), &dy, self.factor);
+    }
+}
+
+/// `max(x, 0)`
+pub struct Relu(pub Node);
+
+impl Op for Relu {
+    fn shape(&self) -> (usize, usize) {
+        (self.0.rows, self.0.cols)
+    }
+
+    fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
+        tensors[self.0].relu()
+    }
+
+    fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {
+        let mut y = Buffer::dirty(self.0.size());
+        // Not `max`, which would hide a number that is not one.
+        vectorised!(_ => for (y, &x) in y.iter_mut().zip(&values[self.0]) {
+            *y = if x < 0.0 { 0.0 } else { x };
+        });
+        y
+    }
+
+    fn backward(&self, values: &Values, _: &[f32], mut dy: Buffer, gradients: &mut Gradients) {
+        vectorised!(_ => for (dy, &x) in dy.iter_mut().zip(&values[self.0]) {
+            *dy = if x < 0.0 { 0.0 } else { *dy };
+        });
+        gradients.add(self.0, dy);
+    }
+}
 
 /// `x` times the normal distribution function of `x`: the exact GELU, not the tanh form.
 pub struct Gelu(pub Node);

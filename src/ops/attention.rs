@@ -11,7 +11,7 @@ use super::buffer::Buffer;
 use super::graph::{Gradients, Node, Op, Tensors, Values};
 use super::kernels::simd::*;
 use super::kernels::{Strided, small_product, transpose};
-use super::{BIAS_COLUMNS, Pairing};
+use super::{BIAS_COLUMNS, Mask, Pairing};
 
 /// `softmax(q * k^T / sqrt(head width) + bias) * v`
 pub struct Attention {
@@ -23,6 +23,8 @@ pub struct Attention {
     pub pairing: Arc<Pairing>,
     /// `[heads, BIAS_COLUMNS]`
     pub bias: Option<Node>,
+    /// Dropout on the attention weights.
+    pub mask: Option<Mask>,
 }
 
 /// The sizes of one position, and where its rows begin.
@@ -65,6 +67,27 @@ impl Attention {
         })
     }
 
+    /// For `[position][head][query][key]` with padding, each weight's place in the memo.
+    fn places_in_memo(&self) -> impl Iterator<Item = usize> {
+        let (queries, keys) = (self.pairing.queries.longest(), self.pairing.keys.longest());
+        let heads = self.blocks().flat_map(|b| std::iter::repeat_n((b.keys, b.lanes), self.heads));
+        let mut end = 0;
+        heads.flat_map(move |(own_keys, lanes)| {
+            let first = end;
+            end += own_keys * lanes;
+            (0..queries * keys).map(move |pair| first + pair % keys * lanes + pair / keys)
+        })
+    }
+
+    /// The weights that stand at `first` in the memo, after dropout if there is any.
+    fn dropped_out(&self, weights: &[f32], first: usize) -> Option<Buffer> {
+        self.mask.map(|mask| {
+            let mut dropped = Buffer::copy_of(weights);
+            mask.apply(&mut dropped, first);
+            dropped
+        })
+    }
+
     /// Room for one position's `[width, lanes]`.
     fn transposed_scratch(&self) -> Buffer {
         Buffer::dirty(self.width() * self.pairing.queries.longest().next_multiple_of(LANES))
@@ -92,7 +115,10 @@ impl Op for Attention {
             scores = (scores + self.pairing.plain_bias(&tensors[bias])?)?;
         }
         let mask = keys.mask(q.device())?.reshape((keys.count(), 1, 1, ()))?;
-        let weights = candle_nn::ops::softmax(&scores.broadcast_add(&mask)?, D::Minus1)?;
+        let mut weights = candle_nn::ops::softmax(&scores.broadcast_add(&mask)?, D::Minus1)?;
+        if let Some(mask) = self.mask {
+            weights = mask.plain(&weights, self.places_in_memo())?;
+        }
         queries.unpad(&weights.matmul(&v)?.transpose(1, 2)?.flatten_from(2)?)
     }
 
@@ -104,13 +130,13 @@ impl Op for Attention {
         let mut y = Buffer::dirty(self.queries.rows * width);
         let mut q_t = self.transposed_scratch();
         *memo = Buffer::dirty(self.blocks().map(|b| self.heads * b.keys * b.lanes).sum());
-        let mut unused = &mut memo[..];
+        let mut first = 0;
         for (position, b) in self.blocks().enumerate() {
             let q = Strided::rows(&values[self.queries][b.q_start..], self.queries.cols);
             transpose(&mut q_t, q, (b.queries, width));
             for head in 0..self.heads {
                 let col = head * head_width;
-                let weights = unused.split_off_mut(..b.keys * b.lanes).expect("it was sized above");
+                let weights = &mut memo[first..][..b.keys * b.lanes];
                 let q_t = Strided::rows(&q_t[col * b.lanes..], b.lanes);
                 let shape = (b.keys, head_width, b.lanes);
                 small_product(
@@ -124,7 +150,10 @@ impl Op for Attention {
                     self.pairing.bias_of(position, b.lanes).add_to(weights, &table[head]);
                 }
                 softmax_columns(weights, b.lanes);
-                let (y, weights) = (&mut y[b.y_start + col..], Strided::rows(weights, b.lanes));
+                let dropped = self.dropped_out(weights, first);
+                first += weights.len();
+                let weights = Strided::rows(dropped.as_deref().unwrap_or(weights), b.lanes);
+                let y = &mut y[b.y_start + col..];
                 let shape = (b.queries, b.keys, head_width);
                 small_product(
                     (y, width),
@@ -138,7 +167,7 @@ impl Op for Attention {
         y
     }
 
-    fn backward(&self, values: &Values, mut memo: &[f32], dy: Buffer, gradients: &mut Gradients) {
+    fn backward(&self, values: &Values, memo: &[f32], dy: Buffer, gradients: &mut Gradients) {
         let (width, head_width, scale) = (self.width(), self.head_width(), self.scale());
         let (q_stride, stride) = (self.queries.cols, self.memory.cols);
         let memory = |start: usize| Strided::rows(&values[self.memory][start..], stride);
@@ -149,12 +178,13 @@ impl Op for Attention {
             (self.queries != self.memory).then(|| Buffer::dirty(self.queries.size()));
         let mut dy_t = self.transposed_scratch();
         let mut scratch = Buffer::dirty(self.blocks().map(|b| b.keys * b.lanes).max().unwrap_or(0));
+        let mut first = 0;
         for (position, b) in self.blocks().enumerate() {
             transpose(&mut dy_t, Strided::rows(&dy[b.y_start..], width), (b.queries, width));
             for head in 0..self.heads {
                 let col = head * head_width;
                 let (q_at, k_at, v_at) = (b.q_start + col, b.k_start + col, b.v_start + col);
-                let weights = memo.split_off(..b.keys * b.lanes).expect("`forward` sized it");
+                let weights = &memo[first..][..b.keys * b.lanes];
                 let d_scores = &mut scratch[..weights.len()];
                 let dy_t = Strided::rows(&dy_t[col * b.lanes..], b.lanes);
                 small_product(
@@ -164,6 +194,7 @@ impl Op for Attention {
                     (b.keys, head_width, b.lanes),
                     1.0,
                 );
+                self.mask.inspect(|mask| mask.apply(d_scores, first));
                 softmax_columns_backward(d_scores, weights, b.lanes);
                 if let Some(d_table) = &mut d_table {
                     self.pairing
@@ -171,8 +202,10 @@ impl Op for Attention {
                         .collect_gradient(d_scores, &mut d_table[head]);
                 }
 
-                let (weights, d_scores) =
-                    (Strided::rows(weights, b.lanes), Strided::rows(d_scores, b.lanes));
+                let dropped = self.dropped_out(weights, first);
+                first += weights.len();
+                let weights = Strided::rows(dropped.as_deref().unwrap_or(weights), b.lanes);
+                let d_scores = Strided::rows(d_scores, b.lanes);
                 let q = Strided::rows(&values[self.queries][q_at..], q_stride);
                 let dy = Strided::rows(&dy[b.y_start + col..], width);
                 let by_key = (b.keys, b.queries, head_width);

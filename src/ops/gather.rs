@@ -76,10 +76,3 @@ impl Op for Gather {
         }
     }
 }
-
-#[inline(always)]
-fn add_row<S: Simd>(simd: S, sum: &mut [f32], row: &[f32]) {
-    for at in steps(sum.len()) {
-        store(load(simd, &sum[at..]) + load(simd, &row[at..]), &mut sum[at..]);
-    }
-}

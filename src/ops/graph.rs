@@ -6,7 +6,7 @@ use candle_core::{DType, Tensor};
 
 use super::Layout;
 use super::buffer::Buffer;
-use super::dropout::Dropout;
+use super::dropout::{Dropout, Mask};
 use super::kernels::{self, Prepared};
 use crate::support::random::hash;
 
@@ -39,25 +39,42 @@ pub trait Op: Send + Sync {
     fn backward(&self, values: &Values, memo: &[f32], dy: Buffer, gradients: &mut Gradients);
 }
 
+/// What makes a graph one of training: dropout applies, and batch norm uses the slice's own moments.
+#[derive(Clone, Copy)]
+pub struct Training {
+    /// Seeds dropout.
+    pub seed: u64,
+    /// The slice's share of its batch.
+    pub share: f32,
+}
+
 /// The operations for one slice of positions. Recording computes nothing, so it can be done ahead.
 pub struct Graph {
     parameters: usize,
     pub(super) ops: Vec<Box<dyn Op>>,
     pub(super) outputs: Vec<Node>,
     pub(super) objective: Vec<(Node, f32)>,
-    dropout_seed: Option<u64>,
+    pub(super) observations: Vec<Observation>,
+    training: Option<Training>,
+}
+
+/// A running statistic, and what one slice measured it as. In place of a gradient, the statistic
+/// collects `share` times the measurement's distance from it.
+pub(super) struct Observation {
+    pub statistic: Node,
+    pub measured: Node,
+    pub share: f32,
 }
 
 impl Graph {
-    /// Dropout applies only with a seed.
-    pub fn new(layout: &Layout, dropout_seed: Option<u64>) -> Self {
-        let parameters = layout.parameters().len();
+    pub fn new(layout: &Layout, training: Option<Training>) -> Self {
         Self {
-            parameters,
+            parameters: layout.parameters().len(),
             ops: Vec::new(),
             outputs: Vec::new(),
             objective: Vec::new(),
-            dropout_seed,
+            observations: Vec::new(),
+            training,
         }
     }
 
@@ -67,15 +84,22 @@ impl Graph {
         Node { id: self.parameters + self.ops.len() - 1, rows, cols }
     }
 
-    /// Whether dropout at this rate would change anything.
-    pub fn drops_out(&self, rate: f32) -> bool {
-        rate > 0.0 && self.dropout_seed.is_some()
+    /// A dropout mask for the next operation, unless it would change nothing.
+    pub fn mask(&self, rate: f32) -> Option<Mask> {
+        let Training { seed, .. } = self.training.filter(|_| rate > 0.0)?;
+        Some(Mask { rate, seed: hash([seed, self.ops.len() as u64]) as u32 })
     }
 
-    /// `onto + dropout(x)`.
-    pub fn add_dropped_out(&mut self, x: Node, rate: f32, onto: Node) -> Node {
-        let seed = hash([self.dropout_seed.unwrap_or(0), self.ops.len() as u64]) as u32;
-        self.apply(Dropout { x, onto, rate, seed })
+    pub fn dropout(&mut self, x: Node, rate: f32) -> Node {
+        self.mask(rate).map_or(x, |mask| self.apply(Dropout { x, mask, onto: None }))
+    }
+
+    /// In training, the result of `measurement`, which the running `statistic` then follows.
+    pub fn observe(&mut self, statistic: Node, measurement: impl Op + 'static) -> Option<Node> {
+        let Training { share, .. } = self.training?;
+        let measured = self.apply(measurement);
+        self.observations.push(Observation { statistic, measured, share });
+        Some(measured)
     }
 
     /// Asks for a node's values, as the next of the run's outputs.

@@ -21,6 +21,8 @@ pub enum Role {
     Table,
     /// A bias or a gain, which is never decayed.
     Vector,
+    /// A running mean of what training observes. It is not learned.
+    Statistic,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +30,8 @@ pub enum Init {
     Constant(f32),
     /// Normal, with this standard deviation.
     Normal(f32),
+    /// A row of zeros and a row of ones: the mean and variance of a standard normal.
+    Moments,
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +41,12 @@ pub struct Parameter {
     init: Init,
     /// The checkpoint's tensors that make up the parameter, in order, with their shapes.
     pub parts: Vec<(String, Vec<usize>)>,
+}
+
+impl Parameter {
+    pub(super) fn is_learned(&self) -> bool {
+        self.role != Role::Statistic
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -74,15 +84,17 @@ impl Layout {
         &self.parameters
     }
 
-    /// The number of weights.
+    /// The number of weights that are learned.
     pub fn size(&self) -> usize {
-        self.parameters.iter().map(|parameter| parameter.node.size()).sum()
+        let learned = self.parameters.iter().filter(|parameter| parameter.is_learned());
+        learned.map(|parameter| parameter.node.size()).sum()
     }
 
     /// Starting weights, which depend on the seed alone.
     pub fn initial_weights(&self, seed: u64) -> Weights {
         let initial = |Parameter { node, init, .. }: &Parameter| match *init {
             Init::Constant(value) => vec![value; node.size()],
+            Init::Moments => [vec![0.0; node.cols], vec![1.0; node.cols]].concat(),
             Init::Normal(deviation) => {
                 let normal = generator([seed, node.id as u64]).sample_iter(StandardNormal);
                 normal.take(node.size()).map(|x: f32| x * deviation).collect()

@@ -8,10 +8,14 @@
 //! positions apart.
 
 mod activation;
+mod arrange;
 mod attention;
 mod backend;
+mod batch_norm;
 mod buffer;
+mod convolution;
 mod dropout;
+mod gate;
 mod gather;
 mod graph;
 mod kernels;
@@ -22,21 +26,28 @@ mod norm;
 mod pairing;
 mod pool;
 mod spans;
+mod square_pairs;
 #[cfg(test)]
 mod tests;
 mod update;
 
-pub use activation::{Gelu, SwiGlu};
+pub use activation::{Gelu, Relu, Scale, SwiGlu};
+pub use arrange::{Input, Pick, Reshape};
 pub use attention::Attention;
 pub use backend::{Backend, Compute, DeviceChoice, Outputs, Precision, Store, relative_difference};
+pub use batch_norm::{BatchNorm, Moments};
+pub use convolution::{Convolution, SQUARES};
+pub use dropout::{Dropout, Mask};
+pub use gate::Gate;
 pub use gather::{Gather, NO_ROW};
-pub use graph::{Graph, Node};
+pub use graph::{Graph, Node, Training};
 pub use kernels::softmax;
 pub use layout::{Init, Layout, Role, Weights};
 pub use linear::Linear;
 pub use loss::{PolicyLoss, PolicyMeasure, ValueLoss, ValueMeasure};
-pub use norm::RmsNorm;
+pub use norm::{LayerNorm, RmsNorm};
 pub use pairing::{BIAS_COLUMNS, Geometry, Link, Pairing};
 pub use pool::Pool;
 pub use spans::Spans;
+pub use square_pairs::SquarePairs;
 pub use update::Update;

@@ -30,7 +30,7 @@ fn tuned_computes() -> Vec<(Compute, f32)> {
 
 /// A graph whose objective gives every element of the result a gradient of its own.
 fn graph_of(layout: &Layout, build: impl Fn(&mut Graph) -> Node) -> Graph {
-    let mut graph = Graph::new(layout, Some(9));
+    let mut graph = Graph::new(layout, Some(Training { seed: 9, share: 0.5 }));
     let result = build(&mut graph);
     graph.output(result);
     let mut rng = generator([result.size() as u64]);
@@ -112,16 +112,23 @@ fn norm_activations_and_dropout() {
         check(&[(rows, width), (1, width)], |g, n| g.apply(RmsNorm { x: n[0], gain: n[1] }));
         check(&[(rows, width)], |g, n| g.apply(Gelu(n[0])));
         check(&[(rows, width)], |g, n| g.apply(SwiGlu(n[0])));
-        check(&[(rows, width); 2], |g, n| g.add_dropped_out(n[0], 0.3, n[1]));
+        check(&[(rows, width)], |g, n| g.apply(Relu(n[0])));
+        check(&[(rows, width)], |g, n| g.apply(Scale { x: n[0], factor: 2.5 }));
+        check(&[(rows, width), (1, width), (1, width)], |g, n| {
+            g.apply(LayerNorm { x: n[0], gain: n[1], bias: n[2] })
+        });
+        check(&[(rows, width)], |g, n| g.dropout(n[0], 0.3));
+        check(&[(rows, width); 2], |g, n| {
+            g.apply(Dropout { x: n[0], mask: g.mask(0.3).unwrap(), onto: Some(n[1]) })
+        });
     }
 }
 
 #[test]
 fn dropout_drops_its_share_and_keeps_the_mean() {
     let mut layout = Layout::default();
-    let [ones, zeros] =
-        [1.0, 0.0].map(|v| layout.add("", &[200, 100], Role::Table, Init::Constant(v)));
-    let graph = graph_of(&layout, |g| g.add_dropped_out(ones, 0.2, zeros));
+    let ones = layout.add("", &[200, 100], Role::Table, Init::Constant(1.0));
+    let graph = graph_of(&layout, |g| g.dropout(ones, 0.2));
     let backend = Compute::CPU.load(&layout, layout.initial_weights(0)).unwrap();
     let result = backend.evaluate(&[graph]).unwrap().remove(0).remove(0);
     let dropped = result.iter().filter(|&&value| value == 0.0).count();
@@ -137,6 +144,104 @@ fn gather() {
         check(&[(5, width), (3, width)], |g, n| {
             g.apply(Gather { table: n[0], ids: ids.clone(), ids_per_row: 2, onto: Some(n[1]) })
         });
+    }
+}
+
+#[test]
+fn picking_and_reshaping() {
+    check(&[(6, 4), (4, 1)], |g, n| {
+        let x = g.apply(Reshape { x: n[0], cols: 8 });
+        let constant = g.apply(Input { values: vec![1.0, 0.0, -3.0, 2.0], cols: 1 });
+        let onto = Some(g.apply(Pick { x: n[1], places: vec![3, 2, 1, 0], onto: Some(constant) }));
+        g.apply(Pick { x, places: vec![23, 0, 9, 9], onto })
+    });
+}
+
+#[test]
+fn convolution() {
+    for (boards, inputs, outputs, size) in
+        [(1, 18, 32, 3), (5, 64, 16, 3), (3, 5, 7, 5), (2, 32, 8, 1)]
+    {
+        check(&[(boards * SQUARES, inputs), (outputs, size * size * inputs)], |g, n| {
+            g.apply(Convolution { x: n[0], weight: n[1], is_hidden: true })
+        });
+    }
+}
+
+#[test]
+fn convolution_is_candles_conv2d() -> anyhow::Result<()> {
+    use candle_core::{Device, Tensor};
+
+    let (layout, n) = parameters(&[(2 * SQUARES, 5), (4, 9 * 5)]);
+    let weights = layout.initial_weights(1);
+    let channels_first = |values: &[f32], shape: [usize; 4]| {
+        Tensor::from_slice(values, &shape, &Device::Cpu)?.permute((0, 3, 1, 2))?.contiguous()
+    };
+    let (x, kernel) =
+        (channels_first(&weights[0], [2, 8, 8, 5])?, channels_first(&weights[1], [4, 3, 3, 5])?);
+    let expected =
+        x.conv2d(&kernel, 1, 1, 1, 1)?.permute((0, 2, 3, 1))?.flatten_all()?.to_vec1()?;
+    let graph =
+        graph_of(&layout, |g| g.apply(Convolution { x: n[0], weight: n[1], is_hidden: false }));
+    let found = Compute::CPU.load(&layout, weights)?.evaluate(&[graph])?.remove(0);
+    assert_close(&found, &[expected], F32_TOLERANCE, "output");
+    Ok(())
+}
+
+#[test]
+fn batch_norm_gates_and_square_pairs() {
+    for width in [6, 48] {
+        check(&[(40, width), (1, width), (1, width)], |g, n| {
+            let moments = g.apply(Moments(n[0]));
+            g.apply(BatchNorm { x: n[0], moments, is_running: false, gain: n[1], bias: n[2] })
+        });
+        check(&[(40, width), (1, width), (1, width)], |g, n| {
+            let moments = g.apply(Input {
+                values: [vec![0.3; width], vec![2.0; width]].concat(),
+                cols: width,
+            });
+            g.apply(BatchNorm { x: n[0], moments, is_running: true, gain: n[1], bias: n[2] })
+        });
+        let boards = (3 * SQUARES, width);
+        check(&[boards, (3, width), boards], |g, n| {
+            g.apply(Gate { x: n[0], logits: n[1], onto: n[2] })
+        });
+        check(&[boards], |g, n| g.apply(SquarePairs(n[0])));
+    }
+}
+
+#[test]
+fn running_moments_move_a_tenth_of_the_way_to_the_batchs_and_are_not_learned() {
+    let mut layout = Layout::default();
+    let running = layout.add("running", &[2, 1], Role::Statistic, Init::Moments);
+    let weight = layout.add("weight", &[1], Role::Vector, Init::Constant(1.0));
+    // The slices have means of 2 and 10, and variances of 1 and 4.
+    let graphs = [(0.25, [1.0, 3.0]), (0.75, [8.0, 12.0])].map(|(share, values)| {
+        let mut graph = Graph::new(&layout, Some(Training { seed: 0, share }));
+        let x = graph.apply(Input { values: values.into(), cols: 1 });
+        graph.observe(running, Moments(x));
+        graph.minimise(weight, share);
+        graph
+    });
+    for compute in [Compute::REFERENCE, Compute::CPU] {
+        let mut backend = compute.load(&layout, layout.initial_weights(0)).unwrap();
+        backend.accumulate(&graphs, 2).unwrap();
+        assert_eq!((layout.size(), backend.gradient_norm().unwrap()), (1, 1.0));
+        let update = Update {
+            step: 1,
+            rate: 0.5,
+            betas: [0.9; 2],
+            weight_decay: 1.0,
+            uses_muon: true,
+            gradient_scale: 0.1,
+        };
+        backend.update(&update).unwrap();
+        assert_close(
+            &backend.read(Store::Weights).unwrap()[..1],
+            &[vec![0.8, 1.225]],
+            F32_TOLERANCE,
+            "moments",
+        );
     }
 }
 
@@ -168,21 +273,30 @@ fn random_pairing(queries: &[usize], keys: &[usize]) -> Arc<Pairing> {
 fn attention() {
     for (heads, head_width) in [(4, 16), (3, 8), (1, 40), (2, 80)] {
         let (width, table) = (heads * head_width, (heads, BIAS_COLUMNS));
-        let among = |lengths: &[usize], is_biased: bool| {
+        let among = |lengths: &[usize], is_biased: bool, dropout: f32| {
             let pairing = random_pairing(lengths, lengths);
             let shapes = [(pairing.keys.rows(), 3 * width), table];
             check(&shapes[..1 + usize::from(is_biased)], |g, n| {
                 let (pairing, bias) = (pairing.clone(), n.get(1).copied());
-                g.apply(Attention { queries: n[0], memory: n[0], heads, pairing, bias })
+                let mask = g.mask(dropout);
+                g.apply(Attention { queries: n[0], memory: n[0], heads, pairing, bias, mask })
             });
         };
-        among(&[32, 2, 17, 16], true);
-        among(&[75, 75], false);
+        among(&[32, 2, 17, 16], true, 0.0);
+        among(&[75, 75], false, 0.0);
+        among(&[70, 5], false, 0.3);
 
         let pairing = random_pairing(&[1, 218, 33], &[9, 32, 2]);
         check(&[(252, width), (43, 2 * width), table], |g, n| {
             let pairing = pairing.clone();
-            g.apply(Attention { queries: n[0], memory: n[1], heads, pairing, bias: Some(n[2]) })
+            g.apply(Attention {
+                queries: n[0],
+                memory: n[1],
+                heads,
+                pairing,
+                bias: Some(n[2]),
+                mask: None,
+            })
         });
     }
 }

@@ -12,6 +12,8 @@ const MUON_MOMENTUM: f32 = 0.95;
 /// Keller Jordan's quintic, which brings every singular value near 1 in five rounds.
 const NEWTON_SCHULZ: [f32; 3] = [3.4445, -4.775, 2.0315];
 const NEWTON_SCHULZ_ROUNDS: usize = 5;
+/// How far a running statistic moves towards each batch's.
+const STATISTIC_MOMENTUM: f32 = 0.1;
 const NORM_FLOOR: f64 = 1e-7;
 
 /// The settings of one step.
@@ -58,6 +60,9 @@ impl Update {
         let scaled = |x: &Tensor, factor: f32| x * f64::from(factor);
         let blend =
             |old: &Tensor, new: &Tensor, beta: f32| scaled(old, beta)? + scaled(new, 1.0 - beta)?;
+        if !parameter.is_learned() {
+            return weight + scaled(gradient, STATISTIC_MOMENTUM)?;
+        }
         let gradient = scaled(gradient, self.gradient_scale)?;
         let change = if self.is_muon(parameter) {
             *mean = blend(mean, &gradient, MUON_MOMENTUM)?;
@@ -83,7 +88,9 @@ impl Update {
         in_bf16: bool,
     ) {
         let (kept, scale) = (self.kept(parameter), self.gradient_scale);
-        if self.is_muon(parameter) {
+        if !parameter.is_learned() {
+            add_scaled(weight, gradient, STATISTIC_MOMENTUM);
+        } else if self.is_muon(parameter) {
             vectorised!(_ => for (gradient, mean) in gradient.iter_mut().zip(mean.iter_mut()) {
                 *mean = blend(*mean, *gradient * scale, MUON_MOMENTUM);
                 *gradient = blend(*mean, *gradient * scale, MUON_MOMENTUM);

@@ -1,7 +1,7 @@
 //! Writing files so that a crash or a second process cannot damage them.
 
 use std::fs::{self, File, TryLockError};
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -21,15 +21,20 @@ pub fn create_parent(path: &Path) -> Result<()> {
 
 /// Replaces `path` in one step: a reader sees the old bytes or the new, never a part.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace_with(path, |file| Ok(file.write_all(bytes)?))
+}
+
+/// Like [`write_atomically`], with whatever `write` writes.
+pub fn replace_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     create_parent(path)?;
     let partial = with_suffix(path, ".partial");
-    let write = || {
-        let mut file = File::create(&partial)?;
-        file.write_all(bytes)?;
-        file.sync_data()?;
-        fs::rename(&partial, path)
+    let replace = || {
+        let mut file = BufWriter::new(File::create(&partial)?);
+        write(&mut file)?;
+        file.into_inner()?.sync_data()?;
+        anyhow::Ok(fs::rename(&partial, path)?)
     };
-    write()
+    replace()
         .inspect_err(|_| drop(fs::remove_file(&partial)))
         .with_context(|| format!("cannot write {}", path.display()))
 }

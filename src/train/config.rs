@@ -12,11 +12,17 @@ use crate::model::ModelConfig;
 use crate::support::files;
 
 /// The files in `configs/`, which also work by name without the source tree.
-const STOCK: [(&str, &str); 4] = [
+const STOCK: [(&str, &str); 10] = [
     ("quickstart", include_str!("../../configs/quickstart.toml")),
     ("moveformer", include_str!("../../configs/moveformer.toml")),
     ("chessformer", include_str!("../../configs/chessformer.toml")),
     ("chessformer-small", include_str!("../../configs/chessformer-small.toml")),
+    ("recurrent", include_str!("../../configs/recurrent.toml")),
+    ("recurrent-small", include_str!("../../configs/recurrent-small.toml")),
+    ("cnn", include_str!("../../configs/cnn.toml")),
+    ("cnn-small", include_str!("../../configs/cnn-small.toml")),
+    ("resnet", include_str!("../../configs/resnet.toml")),
+    ("resnet-small", include_str!("../../configs/resnet-small.toml")),
 ];
 const LENGTH_KEYS: [&str; 3] = ["steps", "epochs", "minutes"];
 const MAX_BATCH: usize = 1 << 20;
@@ -73,6 +79,16 @@ pub struct TrainConfig {
     /// The shares of the run in which the rate rises, and in which a linear schedule falls.
     pub warmup: f64,
     pub decay: f64,
+    /// The warm-up in steps, instead of as a share.
+    pub warmup_steps: Option<u64>,
+    /// Where every schedule stops falling.
+    pub min_learning_rate: f64,
+    /// `plateau` multiplies the rate by this factor after this many validations without a new best.
+    pub plateau_factor: f64,
+    pub plateau_patience: usize,
+    /// The run stops early after this many validations without a new best.
+    pub patience: Option<usize>,
+    pub label_smoothing: f64,
     /// Steps between validating and saving.
     pub checkpoint_every: u64,
     pub seed: u64,
@@ -94,6 +110,12 @@ impl Default for TrainConfig {
             schedule: Schedule::Linear,
             warmup: 0.02,
             decay: 0.6,
+            warmup_steps: None,
+            min_learning_rate: 0.0,
+            plateau_factor: 0.5,
+            plateau_patience: 3,
+            patience: None,
+            label_smoothing: 0.0,
             checkpoint_every: 1000,
             seed: 0,
         }
@@ -139,6 +161,9 @@ fn set(config: &mut Table, setting: &str) -> Result<()> {
     if table_name == "train" && LENGTH_KEYS.contains(&key) {
         table.retain(|key, _| !LENGTH_KEYS.contains(&key));
     }
+    if table_name == "train" && key == "warmup" {
+        table.remove("warmup_steps");
+    }
     table.insert(key.to_owned(), value);
     Ok(())
 }
@@ -166,6 +191,19 @@ impl TrainConfig {
             (self.clip >= 0.0, "train.clip cannot be negative"),
             (is_share(self.warmup), "train.warmup is a share of the run, from 0 to 1"),
             (is_share(self.decay), "train.decay is a share of the run, from 0 to 1"),
+            (
+                self.schedule != Schedule::InverseSqrt
+                    || self.warmup_steps.map_or(self.warmup > 0.0, |steps| steps > 0),
+                "the inverse_sqrt schedule needs a warm-up",
+            ),
+            (self.min_learning_rate >= 0.0, "train.min_learning_rate cannot be negative"),
+            (is_share(self.plateau_factor), "train.plateau_factor must be from 0 to 1"),
+            (self.plateau_patience > 0, "train.plateau_patience must be at least 1"),
+            (self.patience != Some(0), "train.patience must be at least 1"),
+            (
+                (0.0..1.0).contains(&self.label_smoothing),
+                "train.label_smoothing must be at least 0 and below 1",
+            ),
             (self.checkpoint_every > 0, "train.checkpoint_every must be at least 1"),
         ] {
             ensure!(holds, "{rule}");
@@ -189,6 +227,13 @@ mod tests {
     fn every_stock_config_builds_its_model() {
         for (name, _) in STOCK {
             assert!(load(name, &[]).unwrap().model.build().is_ok(), "{name}");
+        }
+    }
+
+    #[test]
+    fn the_originals_configs_have_the_originals_sizes() {
+        for (name, parameters) in [("chessformer", 100_728_370), ("recurrent", 3_208_194)] {
+            assert_eq!(load(name, &[]).unwrap().model.build().unwrap().layout().size(), parameters);
         }
     }
 

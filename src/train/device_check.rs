@@ -3,11 +3,10 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::Batch;
 use super::config::TrainConfig;
 use super::step::{Slicing, step};
 use crate::chess::random_labels;
-use crate::model::{Model, ModelConfig};
+use crate::model::{Batch, Model, ModelConfig};
 use crate::ops::{Compute, Store, Weights, relative_difference};
 
 const POSITIONS: usize = 48;
@@ -49,7 +48,7 @@ pub fn compare_with_cpu(compute: &Compute) -> Result<Vec<Comparison>> {
 fn exercise(model: &dyn Model, compute: &Compute) -> Result<[Weights; 3]> {
     // Spread over whole games, so that positions of all sizes meet in one batch.
     let labels = random_labels(POSITIONS * 11, 1).into_iter().step_by(11).collect();
-    let batch = Batch::new(model, labels, POSITIONS, None);
+    let batch = Batch::new(model, labels, POSITIONS, 0.1, Some(0));
     let start = model.layout().initial_weights(1);
     let mut backend = compute.load(model.layout(), start.clone())?;
     let outputs = backend.accumulate(&batch.graphs, 1)?.remove(0);

@@ -1,12 +1,12 @@
 //! Training: the optimizer step, schedules, the run folder, and supervised learning over them.
 
-mod batch;
 mod config;
 pub mod device_check;
 mod run_folder;
 mod schedule;
 mod step;
 pub mod supervised;
+mod tensorboard;
 
-pub use batch::{Batch, Figures};
 pub use config::Config;
+pub use run_folder::training_of;

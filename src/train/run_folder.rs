@@ -8,13 +8,16 @@ use safetensors::SafeTensors;
 use serde::{Deserialize, Serialize};
 
 use super::config::Optimizer;
-use super::{Config, Figures};
-use crate::model::{BEST, Checkpoint, LATEST, ModelConfig, read_tensors, tensor_bytes};
-use crate::ops::{Backend, Layout, Store, Weights};
+use super::{Config, tensorboard};
+use crate::model::{
+    BEST, Checkpoint, Figures, LATEST, ModelConfig, Numbers, read_safetensors, write_safetensors,
+};
+use crate::ops::{Backend, Store, Weights};
 use crate::support::files;
 
 const FORMAT_VERSION: u32 = 1;
 const STATE: &str = "state.safetensors";
+const METRICS: &str = "metrics.jsonl";
 const PREFIXES: [&str; 3] = ["weights.", "first_moment.", "second_moment."];
 
 /// Where a run stands, apart from its tensors.
@@ -29,6 +32,11 @@ pub struct State {
     pub drawn: Vec<u64>,
     pub seconds: f64,
     pub history: Vec<Record>,
+    /// When the run began, in seconds since 1970.
+    #[serde(default)]
+    pub began: i64,
+    #[serde(default)]
+    pub has_untrained_value: bool,
 }
 
 /// One line of `metrics.jsonl`.
@@ -44,7 +52,7 @@ pub struct Record {
 }
 
 impl State {
-    pub fn new(config: &Config, data_fingerprint: u64) -> Self {
+    pub fn new(config: &Config, data_fingerprint: u64, has_untrained_value: bool) -> Self {
         Self {
             format_version: FORMAT_VERSION,
             model: config.model.clone(),
@@ -54,6 +62,8 @@ impl State {
             drawn: vec![0; config.data.train.len()],
             seconds: 0.0,
             history: Vec::new(),
+            began: chrono::Utc::now().timestamp(),
+            has_untrained_value,
         }
     }
 
@@ -61,14 +71,35 @@ impl State {
         self.drawn.iter().sum()
     }
 
+    /// The loss of each validation so far.
+    pub fn losses(&self) -> impl Iterator<Item = f64> {
+        self.history.iter().filter_map(Record::loss)
+    }
+
     /// The step with the lowest validation loss.
     pub fn best_step(&self) -> Option<u64> {
-        let validated = self
-            .history
-            .iter()
-            .filter_map(|record| Some((record.step, *record.validation.get("loss")?)));
-        validated.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(step, _)| step)
+        best(&self.history).map(|record| record.step)
     }
+}
+
+impl Record {
+    fn loss(&self) -> Option<f64> {
+        self.validation.get("loss").copied()
+    }
+}
+
+fn best(history: &[Record]) -> Option<&Record> {
+    let validated = history.iter().filter_map(|record| Some((record, record.loss()?)));
+    validated.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(record, _)| record)
+}
+
+/// The positions seen and the validation figures of the best checkpoint, if `folder` is a run.
+pub fn training_of(folder: &Path) -> Option<(u64, Figures)> {
+    let metrics = std::fs::read_to_string(folder.join(METRICS)).ok()?;
+    let history: Vec<Record> =
+        metrics.lines().map(serde_json::from_str).collect::<Result<_, _>>().ok()?;
+    let record = best(&history).filter(|_| folder.join(BEST).exists())?;
+    Some((record.positions, record.validation.clone()))
 }
 
 /// What a resume starts from.
@@ -99,10 +130,8 @@ impl RunFolder {
             !state_path.exists(),
             "{name} already holds a run; add --resume, or choose another folder with -o"
         );
-        let has_model =
-            [BEST, LATEST, "model.safetensors"].iter().any(|entry| path.join(entry).exists());
         ensure!(
-            !has_model,
+            !Checkpoint::is_in(path),
             "{name} holds a model but no {STATE} to resume from; choose another folder with -o"
         );
         Ok((folder, None))
@@ -112,33 +141,36 @@ impl RunFolder {
         self.path.join(LATEST)
     }
 
-    pub fn save(
-        &self,
-        config: &Config,
-        layout: &Layout,
-        backend: &dyn Backend,
-        state: &State,
-    ) -> Result<()> {
-        let checkpoint =
-            Checkpoint { config: state.model.clone(), weights: backend.read(Store::Weights)? };
-        let moments = [backend.read(Store::Moment(0))?, backend.read(Store::Moment(1))?];
-        let sets: Vec<_> =
-            PREFIXES.into_iter().zip([&checkpoint.weights, &moments[0], &moments[1]]).collect();
-        let bytes = tensor_bytes(layout, &sets, ("state", &serde_json::to_string(state)?))?;
-        files::write_atomically(&self.path.join(STATE), &bytes)?;
-        self.publish(config, &checkpoint, state)
+    pub fn save(&self, config: &Config, backend: &dyn Backend, state: &State) -> Result<()> {
+        let stores = [Store::Weights, Store::Moment(0), Store::Moment(1)];
+        let readers = stores.map(|store| move |parameter| backend.read_one(store, parameter));
+        let sets: Vec<_> = PREFIXES
+            .into_iter()
+            .zip(&readers)
+            .map(|(prefix, read)| (prefix, read as Numbers))
+            .collect();
+        let metadata = ("state", &serde_json::to_string(state)?[..]);
+        write_safetensors(&self.path.join(STATE), backend.layout(), &sets, metadata)?;
+        self.publish(config, backend, state)
     }
 
     /// Writes the files that follow from the state. A resume does so again, in case the process
     /// was killed between the two.
-    pub fn publish(&self, config: &Config, checkpoint: &Checkpoint, state: &State) -> Result<()> {
-        checkpoint.save(&self.latest())?;
-        if state.best_step() == Some(state.step) {
-            checkpoint.save(&self.path.join(BEST))?;
+    pub fn publish(&self, config: &Config, backend: &dyn Backend, state: &State) -> Result<()> {
+        let weights = |parameter| backend.read_one(Store::Weights, parameter);
+        let is_best = state.best_step() == Some(state.step);
+        for name in [LATEST].into_iter().chain(is_best.then_some(BEST)) {
+            Checkpoint::write(
+                &self.path.join(name),
+                &state.model,
+                &weights,
+                state.has_untrained_value,
+            )?;
         }
+        tensorboard::publish(&self.path, state)?;
         let lines = state.history.iter().map(|record| Ok(serde_json::to_string(record)? + "\n"));
         files::write_atomically(
-            &self.path.join("metrics.jsonl"),
+            &self.path.join(METRICS),
             lines.collect::<Result<String>>()?.as_bytes(),
         )?;
         files::write_atomically(&self.path.join("run.toml"), toml::to_string(config)?.as_bytes())
@@ -158,6 +190,6 @@ fn read_state(path: &Path) -> Result<Saved> {
     let state: State = serde_json::from_value(state)?;
     let model = state.model.build()?;
     let [weights, means, squares] =
-        PREFIXES.map(|prefix| read_tensors(&file, model.layout(), prefix));
+        PREFIXES.map(|prefix| read_safetensors(&file, model.layout(), prefix));
     Ok(Saved { state, weights: weights?, moments: [means?, squares?] })
 }

@@ -3,21 +3,24 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::batch::Totals;
+use super::Config;
 use super::run_folder::{Record, RunFolder, Saved, State};
+use super::schedule::{self, Schedule, Stage};
 use super::step::{Diverged, Slicing, step};
-use super::{Batch, Config, Figures, schedule};
 use crate::chess::Label;
 use crate::data::Loader;
-use crate::model::{Checkpoint, Model};
+use crate::model::{Batch, Checkpoint, Figures, Loss, Model, Totals};
 use crate::ops::{Backend, Compute};
 use crate::support::interrupt;
 use crate::support::progress::{Progress, count, note, warn};
 use crate::support::random::hash;
+
+/// How many labels may be looked at for one that the model can learn from.
+const LABELS_CHECKED: usize = 10_000;
 
 pub struct Options {
     pub config: Config,
@@ -37,6 +40,8 @@ pub struct Report {
     pub checkpoint: PathBuf,
     pub resumed_from: u64,
     pub best_step: Option<u64>,
+    /// `train.patience` ended the run before its length did.
+    pub stopped_early: bool,
     pub seconds: f64,
     /// From the last validation.
     #[serde(flatten)]
@@ -58,6 +63,8 @@ pub fn train(options: Options, compute: &Compute) -> Result<Report> {
         checkpoint: folder.latest(),
         resumed_from,
         best_step: state.best_step(),
+        stopped_early: course.is_out_of_patience(&state)
+            && course.share(state.step as f64, state.seconds) < 1.0,
         seconds: state.seconds,
         validation: state
             .history
@@ -82,8 +89,17 @@ impl Course {
         let picks = self.loader.pick(&mut drawn, self.config.train.batch_size);
         let label = |pick| self.loader.label(pick, self.model.learns_from_mirrors());
         let labels = picks.into_par_iter().map(label).collect::<Result<_>>()?;
-        let dropout_seed = hash([self.config.train.seed, number]);
-        Ok((Batch::new(&*self.model, labels, self.slicing.len, Some(dropout_seed)), drawn))
+        Ok((self.encode(labels, Some(hash([self.config.train.seed, number]))), drawn))
+    }
+
+    fn encode(&self, labels: Vec<Label>, training_seed: Option<u64>) -> Batch {
+        let smoothing = self.config.train.label_smoothing as f32;
+        Batch::new(&*self.model, labels, self.slicing.len, smoothing, training_seed)
+    }
+
+    fn is_out_of_patience(&self, state: &State) -> bool {
+        let waited = schedule::waits(state.losses()).last().unwrap_or(0);
+        self.config.train.patience.is_some_and(|patience| waited >= patience)
     }
 
     /// How much of the run is over after so many steps and seconds.
@@ -101,7 +117,7 @@ impl Course {
         let mut totals = Totals::default();
         let train = &self.config.train;
         for labels in labels.chunks(train.micro_batch.unwrap_or(train.batch_size)) {
-            let batch = Batch::new(&*self.model, labels.to_vec(), self.slicing.len, None);
+            let batch = self.encode(labels.to_vec(), None);
             batch.measure(&*self.model, &backend.evaluate(&batch.graphs)?, &mut totals);
         }
         let figures = totals.means();
@@ -135,16 +151,18 @@ impl Run {
         let loader = Loader::open(&config.data.train, config.train.seed)?;
         let validation = loader
             .validation(config.data.validation.as_deref(), config.data.validation_positions)?;
+        check_data(&config, &*model, &loader, &validation)?;
         let (folder, saved) = RunFolder::open(&folder, resume)?;
 
-        let mut state = State::new(&config, loader.fingerprint());
+        let has_untrained_value =
+            start.as_ref().map_or(model.heads() == (true, true), |start| start.has_untrained_value);
+        let mut state = State::new(&config, loader.fingerprint(), has_untrained_value);
         let backend = if let Some(Saved { state: saved, weights, moments }) = saved {
             check_resume(&saved, &state)?;
             state = saved;
-            let checkpoint = Checkpoint { config: config.model.clone(), weights };
-            folder.publish(&config, &checkpoint, &state)?;
-            let mut backend = compute.load(model.layout(), checkpoint.weights)?;
+            let mut backend = compute.load(model.layout(), weights)?;
             backend.set_moments(moments)?;
+            folder.publish(&config, &*backend, &state)?;
             backend
         } else {
             let fresh = || model.layout().initial_weights(config.train.seed);
@@ -182,11 +200,13 @@ impl Run {
         let mut progress = Progress::new("train", "positions").resumed_at(state.positions(), share);
         let mut totals = Totals::default();
         let (mut batch, mut drawn) = course.batch(state.step + 1, state.drawn.clone())?;
-        let mut goes_on = share < 1.0;
+        let mut goes_on = share < 1.0 && !course.is_out_of_patience(state);
         while goes_on {
             let number = state.step + 1;
             // Taken at the middle of the step, the rate is zero for neither the first nor the last.
-            let rate = schedule::rate(settings, course.share(number as f64 - 0.5, state.seconds));
+            let stage =
+                Stage { step: number, share: course.share(number as f64 - 0.5, state.seconds) };
+            let rate = schedule::rate(settings, stage, state.losses());
             // The next batch is encoded while this one is learned.
             let (stepped, next) = rayon::join(
                 || step(&mut **backend, &batch.graphs, course.slicing, settings, (number, rate)),
@@ -195,6 +215,7 @@ impl Run {
             let (outputs, gradient_norm) = stepped?;
             batch.measure(model, &outputs, &mut totals);
             totals.add("gradient_norm", gradient_norm, 1);
+            state.has_untrained_value &= !batch.teaches(Loss::VALUE);
             (state.step, state.drawn) = (number, drawn);
             state.seconds = earlier_seconds + started.elapsed().as_secs_f64();
             (batch, drawn) = next?;
@@ -219,8 +240,9 @@ impl Run {
                         train,
                         validation,
                     });
+                    goes_on &= !course.is_out_of_patience(state);
                 }
-                self.folder.save(&course.config, model.layout(), &**backend, state)?;
+                self.folder.save(&course.config, &**backend, state)?;
                 self.saved_step = number;
             }
         }
@@ -238,6 +260,29 @@ impl Run {
             self.state.step
         )
     }
+}
+
+/// Refuses data from which the model would learn nothing, or that cannot serve the settings.
+fn check_data(
+    config: &Config,
+    model: &dyn Model,
+    loader: &Loader,
+    validation: &[Label],
+) -> Result<()> {
+    let train = &config.train;
+    ensure!(
+        !validation.is_empty() || (train.patience.is_none() && train.schedule != Schedule::Plateau),
+        "train.patience and the plateau schedule need validation positions, and there are none"
+    );
+    let (has_policy, has_value) = model.heads();
+    for pick in loader.pick(&mut vec![0; config.data.train.len()], LABELS_CHECKED) {
+        let Label { best, score, .. } = loader.label(pick, false)?;
+        if (has_policy && best.is_some()) || (has_value && score.is_some()) {
+            return Ok(());
+        }
+    }
+    let (head, lack) = if has_policy { ("policy", "moves") } else { ("value", "scores") };
+    bail!("the model has only a {head} head, and the data has no {lack}; `annotate` gives both")
 }
 
 fn check_resume(saved: &State, asked: &State) -> Result<()> {

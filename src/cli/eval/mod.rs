@@ -1,4 +1,5 @@
 mod games;
+mod positions;
 mod puzzles;
 
 use std::num::{NonZeroU64, NonZeroUsize};
@@ -9,7 +10,7 @@ use anyhow::{Result, bail, ensure};
 use super::options::{Global, Network};
 use super::output::print;
 use crate::arena::{self, Book, Conditions, Sprt, matches, tournament};
-use crate::engine::{Player, PlayerSpec, Resources};
+use crate::engine::{Player, PlayerSpec, Resources, SearchOptions};
 use crate::formats::{Inputs, PgnFile};
 use crate::support::interrupt;
 
@@ -72,6 +73,17 @@ enum Test {
         #[arg(long, value_name = "N")]
         limit: Option<NonZeroU64>,
     },
+    /// Measure losses and moves on shards, labels, ChessBench's JSON lines or an EPD test suite
+    Positions {
+        /// A folder of shards, or a file
+        file: PathBuf,
+        /// Stop after this many
+        #[arg(long, value_name = "N")]
+        limit: Option<NonZeroU64>,
+        /// Of shards, take the training positions as well as the held-out ones
+        #[arg(long)]
+        all: bool,
+    },
     /// Play a round robin, and fit a rating to every player
     Tournament {
         /// Named as for --opponent
@@ -102,6 +114,13 @@ impl Args {
                     tournament::round_robin(players, size, self.conditions()?, &resources)?;
                 print(global, &report, games::describe_tournament(&report))
             }
+            Some(Test::Positions { file, limit, all }) => {
+                self.refuse_game_options()?;
+                let (mut player, limit) = (self.player(&resources)?, limit.map(NonZeroU64::get));
+                let options = arena::positions::Options { limit, all: *all, seed: self.seed };
+                let report = arena::positions::measure(&mut *player, file, options)?;
+                print(global, &report, positions::describe(&report))
+            }
             Some(Test::Puzzles { file, limit }) => {
                 self.refuse_game_options()?;
                 let (mut player, limit) = (self.player(&resources)?, limit.map(NonZeroU64::get));
@@ -129,7 +148,7 @@ impl Args {
     fn player(&self, resources: &Resources) -> Result<Box<dyn Player>> {
         match &self.player {
             Some(spec) => spec.start(resources),
-            None => Ok(Box::new(self.network.player(resources.compute)?)),
+            None => Ok(Box::new(self.network.player(SearchOptions::default(), resources.compute)?)),
         }
     }
 

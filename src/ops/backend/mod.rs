@@ -8,7 +8,7 @@ use anyhow::Result;
 
 pub use device::{Compute, DeviceChoice, Precision};
 
-use super::{Graph, Update, Weights};
+use super::{Graph, Layout, Update, Weights};
 
 /// The values of the nodes that one graph asked for, in order.
 pub type Outputs = Vec<Vec<f32>>;
@@ -33,12 +33,20 @@ pub trait Backend: Send + Sync {
     /// the gradients. The sums do not depend on the number of threads.
     fn accumulate(&mut self, graphs: &[Graph], at_once: usize) -> Result<Vec<Outputs>>;
 
+    /// Of the weights that are learned.
     fn gradient_norm(&self) -> Result<f32>;
 
     /// Takes an optimizer step and clears the gradients.
     fn update(&mut self, update: &Update) -> Result<()>;
 
-    fn read(&self, store: Store) -> Result<Weights>;
+    /// A copy of one parameter's numbers.
+    fn read_one(&self, store: Store, parameter: usize) -> Result<Vec<f32>>;
+
+    fn layout(&self) -> &Layout;
+
+    fn read(&self, store: Store) -> Result<Weights> {
+        (0..self.layout().parameters().len()).map(|index| self.read_one(store, index)).collect()
+    }
 
     /// Restores the optimizer's moments, for a resumed run.
     fn set_moments(&mut self, moments: [Weights; 2]) -> Result<()>;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use candle_core::{DType, Device, Tensor, Var};
 
 use super::{Backend, Outputs, Store};
-use crate::ops::graph::Tensors;
+use crate::ops::graph::{Observation, Tensors};
 use crate::ops::{Graph, Layout, Update, Weights};
 
 /// Large enough to fill a GPU. `train.micro_batch` lowers it.
@@ -61,8 +61,8 @@ fn upload(layout: &Layout, values: Weights, device: &Device) -> Result<Vec<Tenso
     shapes.zip(values).map(|(shape, values)| Ok(Tensor::from_vec(values, shape, device)?)).collect()
 }
 
-fn download<'a>(tensors: impl Iterator<Item = &'a Tensor>) -> Result<Vec<Vec<f32>>> {
-    tensors.map(|tensor| Ok(tensor.flatten_all()?.to_vec1()?)).collect()
+fn download(tensor: &Tensor) -> Result<Vec<f32>> {
+    Ok(tensor.flatten_all()?.to_vec1()?)
 }
 
 impl Backend for Plain {
@@ -74,7 +74,7 @@ impl Backend for Plain {
         let run = |graph: &Graph| {
             // Detached weights keep candle from recording the pass.
             let tensors = self.forward(graph, |weight| weight.detach())?;
-            download(graph.outputs.iter().map(|&node| &tensors[node]))
+            graph.outputs.iter().map(|&node| download(&tensors[node])).collect()
         };
         graphs.iter().map(run).collect()
     }
@@ -90,21 +90,28 @@ impl Backend for Plain {
                 objective = (objective + (tensors[node].sum_all()? * f64::from(weight))?)?;
             }
             let found = objective.backward()?;
-            for (index, parameter) in self.layout.parameters().iter().enumerate() {
+            for &Observation { statistic, measured, share } in &graph.observations {
+                let distance = (tensors[measured].detach() - tensors[statistic].detach())?;
+                let sum = &mut self.gradients[statistic.id];
+                *sum = (&*sum + (distance * f64::from(share))?)?;
+            }
+            for parameter in self.layout.parameters().iter().filter(|p| p.is_learned()) {
+                let index = parameter.node.id;
                 // Some of candle's operations cut the gradient without a word.
                 let gradient = found.get(&self.weights[index]);
                 let gradient = gradient
                     .with_context(|| format!("{} got no gradient", parameter.parts[0].0))?;
                 self.gradients[index] = (&self.gradients[index] + gradient.detach())?;
             }
-            download(graph.outputs.iter().map(|&node| &tensors[node]))
+            graph.outputs.iter().map(|&node| download(&tensors[node])).collect()
         };
         graphs.iter().map(run).collect()
     }
 
     fn gradient_norm(&self) -> Result<f32> {
         let mut squares = Tensor::new(0f32, &self.device)?;
-        for gradient in &self.gradients {
+        let gradients = self.gradients.iter().zip(self.layout.parameters());
+        for (gradient, _) in gradients.filter(|(_, parameter)| parameter.is_learned()) {
             squares = (squares + gradient.sqr()?.sum_all()?)?;
         }
         Ok(squares.to_scalar::<f32>()?.sqrt())
@@ -126,12 +133,16 @@ impl Backend for Plain {
         Ok(())
     }
 
-    fn read(&self, store: Store) -> Result<Weights> {
-        match store {
-            Store::Weights => download(self.weights.iter().map(Var::as_tensor)),
-            Store::Gradients => download(self.gradients.iter()),
-            Store::Moment(which) => download(self.moments.iter().map(|moments| &moments[which])),
-        }
+    fn read_one(&self, store: Store, parameter: usize) -> Result<Vec<f32>> {
+        download(match store {
+            Store::Weights => self.weights[parameter].as_tensor(),
+            Store::Gradients => &self.gradients[parameter],
+            Store::Moment(which) => &self.moments[parameter][which],
+        })
+    }
+
+    fn layout(&self) -> &Layout {
+        &self.layout
     }
 
     fn set_moments(&mut self, moments: [Weights; 2]) -> Result<()> {

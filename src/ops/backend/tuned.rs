@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::{Backend, Outputs, Store};
 use crate::ops::buffer::Buffer;
-use crate::ops::graph::{Gradients, Values, Weight};
+use crate::ops::graph::{Gradients, Observation, Values, Weight};
 use crate::ops::kernels::simd::vectorised;
 use crate::ops::kernels::{Matrix, Prepared, sum_of_squares};
 use crate::ops::layout::Parameter;
@@ -22,8 +22,8 @@ pub struct Tuned {
     /// These three are empty until training needs them.
     gradients: Vec<Buffer>,
     moments: Vec<[Buffer; 2]>,
-    /// For each worker, the gradients of the slice that it is on. Zero between slices.
-    scratch: Vec<Gradients>,
+    /// Room for the gradients of the slices in progress, zero between them.
+    scratch: Mutex<Vec<Gradients>>,
 }
 
 impl Tuned {
@@ -39,7 +39,7 @@ impl Tuned {
             weights: layout.parameters().iter().zip(weights).map(load).collect(),
             gradients: Vec::new(),
             moments: Vec::new(),
-            scratch: Vec::new(),
+            scratch: Mutex::default(),
         }
     }
 
@@ -90,6 +90,10 @@ fn forward_and_backward(graph: &Graph, weights: &[Weight], gradients: &mut Gradi
     for &(node, weight) in &graph.objective {
         gradients.of(node).iter_mut().for_each(|gradient| *gradient += weight);
     }
+    for &Observation { statistic, measured, share } in &graph.observations {
+        let distances = values[measured].iter().zip(&values[statistic]).map(|(new, old)| new - old);
+        gradients.of(statistic).iter_mut().zip(distances).for_each(|(sum, d)| *sum += share * d);
+    }
     for (op, memo) in graph.ops.iter().zip(memos).rev() {
         // Freed now, the result's memory is still in cache for the gradients.
         values.results.pop();
@@ -115,35 +119,48 @@ impl Backend for Tuned {
     }
 
     fn accumulate(&mut self, graphs: &[Graph], at_once: usize) -> Result<Vec<Outputs>> {
-        if self.gradients.is_empty() {
-            self.gradients = self.zeros().collect();
+        const POISON: &str = "a panic in a slice is caught";
+        let mut sums = std::mem::take(&mut self.gradients);
+        if sums.is_empty() {
+            sums = self.zeros().collect();
         }
         let workers = rayon::current_num_threads().min(at_once).min(graphs.len()).max(1);
-        while self.scratch.len() < workers {
-            self.scratch.push(Gradients(self.zeros().map(Some).collect()));
-        }
-        let (weights, next_slice, turn_passed) =
-            (&self.weights, AtomicUsize::new(0), Condvar::new());
-        let finished = Mutex::new((Vec::new(), &mut self.gradients));
-        self.scratch[..workers].par_iter_mut().with_max_len(1).for_each(|scratch| {
+        let (next_slice, turn_passed) = (AtomicUsize::new(0), Condvar::new());
+        let finished = Mutex::new((Vec::new(), Gradients(sums.into_iter().map(Some).collect())));
+        // Even a slice that panics takes its turn, or the others would wait for ever.
+        let run = |graph, gradients: &mut Gradients| {
+            catch_unwind(AssertUnwindSafe(|| forward_and_backward(graph, &self.weights, gradients)))
+        };
+        // Slices are added in order, so the sum is the same for any number of threads.
+        let take_slice = |slice: usize, graph| {
+            // The first works on the sums themselves, which saves a copy of the model.
+            let apart = (slice > 0).then(|| {
+                let spare = self.scratch.lock().expect(POISON).pop();
+                let mut part = spare.unwrap_or_else(|| Gradients(self.zeros().map(Some).collect()));
+                (run(graph, &mut part), part)
+            });
+            let waiting = finished.lock().expect(POISON);
+            let turn = turn_passed.wait_while(waiting, |(done, _)| done.len() != slice);
+            let (done, sums) = &mut *turn.expect(POISON);
+            if let Some((outputs, mut part)) = apart {
+                let pairs = sums.0.iter_mut().flatten().zip(part.0.iter_mut().flatten());
+                pairs.for_each(|(sum, part)| drain_into(sum, part));
+                self.scratch.lock().expect(POISON).push(part);
+                done.push(outputs);
+            } else {
+                done.push(run(graph, sums));
+            }
+            turn_passed.notify_all();
+        };
+        (0..workers).into_par_iter().with_max_len(1).for_each(|_| {
             loop {
                 let slice = next_slice.fetch_add(1, Ordering::Relaxed);
                 let Some(graph) = graphs.get(slice) else { break };
-                // Even a slice that panics takes its turn, or the others would wait for ever.
-                let run = AssertUnwindSafe(|| forward_and_backward(graph, weights, scratch));
-                let outputs = catch_unwind(run);
-                // Slices are added in order, so the sum is the same for any number of threads.
-                let waiting = finished.lock().expect("adding cannot panic");
-                let turn = turn_passed.wait_while(waiting, |(done, _)| done.len() != slice);
-                let (done, sums) = &mut *turn.expect("adding cannot panic");
-                for (sum, part) in sums.iter_mut().zip(scratch.0.iter_mut().flatten()) {
-                    drain_into(sum, part);
-                }
-                done.push(outputs);
-                turn_passed.notify_all();
+                take_slice(slice, graph);
             }
         });
-        let (done, _) = finished.into_inner().expect("adding cannot panic");
+        let (done, sums) = finished.into_inner().expect(POISON);
+        self.gradients = sums.0.into_iter().flatten().collect();
         Ok(done
             .into_iter()
             .map(|outputs| outputs.unwrap_or_else(|panic| resume_unwind(panic)))
@@ -151,8 +168,9 @@ impl Backend for Tuned {
     }
 
     fn gradient_norm(&self) -> Result<f32> {
-        let squares: Vec<f64> =
-            self.gradients.par_iter().map(|values| sum_of_squares(values)).collect();
+        let gradients = self.gradients.par_iter().zip(self.layout.parameters());
+        let learned = gradients.filter(|(_, parameter)| parameter.is_learned());
+        let squares: Vec<f64> = learned.map(|(values, _)| sum_of_squares(values)).collect();
         Ok(squares.iter().sum::<f64>().sqrt() as f32)
     }
 
@@ -170,14 +188,16 @@ impl Backend for Tuned {
         Ok(())
     }
 
-    fn read(&self, store: Store) -> Result<Weights> {
+    fn read_one(&self, store: Store, parameter: usize) -> Result<Vec<f32>> {
         Ok(match store {
-            Store::Weights => self.weights.iter().map(|weight| weight.values.to_vec()).collect(),
-            Store::Gradients => self.gradients.iter().map(|values| values.to_vec()).collect(),
-            Store::Moment(which) => {
-                self.moments.iter().map(|moments| moments[which].to_vec()).collect()
-            }
+            Store::Weights => self.weights[parameter].values.to_vec(),
+            Store::Gradients => self.gradients[parameter].to_vec(),
+            Store::Moment(which) => self.moments[parameter][which].to_vec(),
         })
+    }
+
+    fn layout(&self) -> &Layout {
+        &self.layout
     }
 
     fn set_moments(&mut self, [means, squares]: [Weights; 2]) -> Result<()> {

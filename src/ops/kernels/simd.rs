@@ -95,3 +95,29 @@ pub fn exp<S: Simd>(simd: S, x: Lanes<S>) -> Lanes<S> {
     let two_to_the_power: Lanes<S> = (shifted.bitcast::<u32x16<S>>() << 23).bitcast();
     series * two_to_the_power
 }
+
+/// `sum += row`
+#[inline(always)]
+pub fn add_row<S: Simd>(simd: S, sum: &mut [f32], row: &[f32]) {
+    for at in steps(sum.len()) {
+        store(load(simd, &sum[at..]) + load(simd, &row[at..]), &mut sum[at..]);
+    }
+}
+
+#[inline(always)]
+pub fn total<S: Simd>(simd: S, row: &[f32]) -> f32 {
+    let mut sums = splat(simd, 0.0);
+    for at in steps(row.len()) {
+        sums += load(simd, &row[at..]);
+    }
+    sum(sums)
+}
+
+#[inline(always)]
+pub fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
+    let mut sums = splat(simd, 0.0);
+    for at in steps(a.len()) {
+        sums = load(simd, &a[at..]).mul_add(load(simd, &b[at..a.len()]), sums);
+    }
+    sum(sums)
+}

@@ -15,16 +15,7 @@ pub fn add_scaled(sum: &mut [f32], values: &[f32], scale: f32) {
 
 pub fn sum_of_squares(values: &[f32]) -> f64 {
     // Summed in blocks, so that a large parameter loses nothing to rounding.
-    let block_sum = |block: &[f32]| {
-        vectorised!(simd => {
-            let mut squares = splat(simd, 0.0);
-            for at in steps(block.len()) {
-                let x = load(simd, &block[at..]);
-                squares = x.mul_add(x, squares);
-            }
-            f64::from(sum(squares))
-        })
-    };
+    let block_sum = |block: &[f32]| f64::from(vectorised!(simd => dot(simd, block, block)));
     values.chunks(4096).map(block_sum).sum()
 }
 

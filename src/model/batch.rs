@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
+use super::{Heads, Lesson, Loss, Model};
 use crate::chess::Label;
-use crate::model::{LegalMoves, Loss, Model};
-use crate::ops::{Graph, Outputs};
+use crate::ops::{Graph, Outputs, Training};
 use crate::support::random::hash;
 
 /// Means by name: `loss`, each of its terms, `top1` and `value_error`. A figure that no label
@@ -14,68 +14,78 @@ use crate::support::random::hash;
 pub type Figures = BTreeMap<String, f64>;
 
 pub struct Batch {
-    /// Each one's outputs are the logits, the values, then the losses.
+    /// Each one's outputs are the heads, then the losses.
     pub graphs: Vec<Graph>,
-    slices: Vec<(LegalMoves, Vec<Loss>)>,
+    slices: Vec<(Heads, Vec<Loss>)>,
     labels: Vec<Label>,
     slice_len: usize,
 }
 
 impl Batch {
     /// Encodes the labels. The objective is the mean loss over all of them, however they are sliced.
+    /// With `training_seed`, dropout applies and batch norm uses each slice's own moments.
     pub fn new(
         model: &dyn Model,
         labels: Vec<Label>,
         slice_len: usize,
-        dropout_seed: Option<u64>,
+        smoothing: f32,
+        training_seed: Option<u64>,
     ) -> Self {
         let record = |(index, slice): (usize, &[Label])| {
-            let mut graph =
-                Graph::new(model.layout(), dropout_seed.map(|seed| hash([seed, index as u64])));
+            let share = slice.len() as f32 / labels.len() as f32;
+            let training =
+                training_seed.map(|seed| Training { seed: hash([seed, index as u64]), share });
+            let mut graph = Graph::new(model.layout(), training);
             let heads = model.forward(
                 &mut graph,
                 &slice.iter().map(|label| &label.situation).collect::<Vec<_>>(),
             );
-            graph.output(heads.logits);
-            graph.output(heads.value);
-            let losses = model.losses(&mut graph, &heads, slice);
+            heads.output(&mut graph);
+            let losses = model.losses(&mut graph, &heads, Lesson { labels: slice, smoothing });
             for loss in &losses {
                 graph.output(loss.node);
                 graph.minimise(loss.node, loss.weight / labels.len() as f32);
             }
-            (graph, (heads.legal, losses))
+            (graph, (heads, losses))
         };
         let (graphs, slices) = labels.par_chunks(slice_len).enumerate().map(record).unzip();
         Self { graphs, slices, labels, slice_len }
     }
 
-    pub(super) fn labels(&self) -> &[Label] {
+    pub fn labels(&self) -> &[Label] {
         &self.labels
     }
 
+    /// Whether any label bears on the loss of this name, and it has a weight.
+    pub fn teaches(&self, name: &str) -> bool {
+        let mut losses = self.slices.iter().flat_map(|(_, losses)| losses);
+        losses.any(|loss| loss.positions > 0 && loss.weight > 0.0 && loss.name == name)
+    }
+
     /// Adds what the graphs' outputs say to `totals`.
-    pub(super) fn measure(&self, model: &dyn Model, outputs: &[Outputs], totals: &mut Totals) {
-        for (((legal, losses), outputs), labels) in
+    pub fn measure(&self, model: &dyn Model, outputs: &[Outputs], totals: &mut Totals) {
+        for (((heads, losses), outputs), labels) in
             self.slices.iter().zip(outputs).zip(self.labels.chunks(self.slice_len))
         {
             let mut objective = 0.0;
-            for (loss, sum) in losses.iter().zip(&outputs[2..]) {
+            for (loss, sum) in losses.iter().zip(&outputs[outputs.len() - losses.len()..]) {
                 totals.add(loss.name, sum[0], loss.positions);
                 objective += loss.weight * sum[0];
             }
             totals.add("loss", objective, labels.len());
             for (position, label) in labels.iter().enumerate() {
-                if label.best.is_some() {
-                    let favourite =
-                        legal.with_logits(position, &outputs[0]).max_by(|a, b| a.1.total_cmp(&b.1));
+                if let Some((best, (moves, logits))) =
+                    label.best.zip(heads.logits_of(position, outputs))
+                {
+                    let favourite = moves.iter().zip(logits).max_by(|a, b| a.1.total_cmp(b.1));
                     totals.add(
                         "top1",
-                        f32::from(favourite.map(|(legal, _)| legal) == label.best),
+                        f32::from(favourite.is_some_and(|(&legal, _)| legal == best)),
                         1,
                     );
                 }
-                if let Some(score) = label.score {
-                    let error = model.value(outputs[1][position]) - model.value_of_score(score);
+                if let Some((score, output)) = label.score.zip(heads.value_of(position, outputs)) {
+                    let error = model.value(output) - model.value_of_score(score);
                     totals.add("value_error", error.abs(), 1);
                 }
             }
@@ -85,7 +95,7 @@ impl Batch {
 
 /// Sums and counts by name.
 #[derive(Default)]
-pub(super) struct Totals(BTreeMap<&'static str, (f64, usize)>);
+pub struct Totals(BTreeMap<&'static str, (f64, usize)>);
 
 impl Totals {
     pub fn add(&mut self, name: &'static str, sum: f32, count: usize) {

@@ -1,0 +1,74 @@
+//! As many decisive positions as level ones, drawn evenly from the whole input.
+
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Read, Seek, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::record;
+use crate::chess::Label;
+use crate::formats::Tally;
+use crate::support::random::fraction;
+
+/// The furthest from zero that a level position's score is.
+const LEVEL_CP: i32 = 150;
+
+pub struct Balance {
+    level: u64,
+    decisive: u64,
+    /// The decisive positions wait on disk until it is known how many of them are wanted.
+    waiting: BufWriter<File>,
+}
+
+impl Balance {
+    /// Its file is in `folder`, which has room for shards, as the temporary folder may not.
+    pub fn new(folder: &Path) -> Result<Self> {
+        let file = tempfile::tempfile_in(folder)
+            .with_context(|| format!("cannot write in {}", folder.display()))?;
+        Ok(Self { level: 0, decisive: 0, waiting: BufWriter::new(file) })
+    }
+
+    /// Whether the label is level. A decisive one is held for [`Self::finish`].
+    pub fn admits_now(&mut self, label: &Label, tally: &mut Tally) -> Result<bool> {
+        match label.score.map(|score| score.centipawns().abs()) {
+            None => tally.skip("position with no score to balance by"),
+            Some(..=LEVEL_CP) => {
+                self.level += 1;
+                return Ok(true);
+            }
+            Some(_) => {
+                let mut bytes = Vec::new();
+                record::write(label, &mut bytes);
+                self.waiting
+                    .write_all(&[&(bytes.len() as u16).to_le_bytes(), &bytes[..]].concat())?;
+                self.decisive += 1;
+            }
+        }
+        Ok(false)
+    }
+
+    /// Hands over the decisive labels that are kept.
+    pub fn finish(
+        self,
+        tally: &mut Tally,
+        mut keep: impl FnMut(&Label) -> Result<()>,
+    ) -> Result<()> {
+        let mut file = BufReader::new(self.waiting.into_inner()?);
+        file.rewind()?;
+        let (mut wanted, mut length, mut bytes) = (self.level, [0; 2], Vec::new());
+        for left in (1..=self.decisive).rev() {
+            file.read_exact(&mut length)?;
+            bytes.resize(u16::from_le_bytes(length).into(), 0);
+            file.read_exact(&mut bytes)?;
+            // Selection sampling, which takes exactly the number wanted.
+            if fraction([left]) * (left as f64) < wanted as f64 {
+                wanted -= 1;
+                keep(&record::read(&bytes)?)?;
+            } else {
+                tally.skip("decisive position beyond the balance");
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! How a network chooses its move: the search, its budget, and the levels made of them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Context, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Search {
+    /// One pass of the network.
+    #[default]
+    None,
+    /// Every legal move, one ply deep.
+    Value,
+    /// The likeliest lines, averaged and blended with the policy.
+    Beam,
+    /// Alpha-beta.
+    Negamax,
+    /// Monte Carlo tree search.
+    Mcts,
+}
+
+impl Search {
+    /// In the order of the variants.
+    pub const NAMES: [&str; 5] = ["none", "value", "beam", "negamax", "mcts"];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+}
+
+impl FromStr for Search {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let mut all = [Self::None, Self::Value, Self::Beam, Self::Negamax, Self::Mcts].into_iter();
+        all.find(|search| search.name().eq_ignore_ascii_case(text))
+            .with_context(|| format!("the searches are {}", Self::NAMES.join(", ")))
+    }
+}
+
+/// Whatever is `None` takes the search's own default.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct SearchOptions {
+    pub search: Search,
+    /// The most network evaluations for one move.
+    pub nodes: Option<usize>,
+    /// Half-moves for `beam` and `negamax`. For `mcts`, each one doubles the evaluations.
+    pub depth: Option<usize>,
+    /// Only this many of the likeliest moves are considered.
+    pub top_k: Option<usize>,
+    /// What `beam` multiplies `top_k` by at each ply.
+    pub decay: Option<f64>,
+    /// 0 takes the best move.
+    pub temperature: f64,
+    /// Leaves the network to itself, without steering it away from draws.
+    pub raw: bool,
+}
+
+impl SearchOptions {
+    /// A search with its own defaults.
+    pub fn of(search: Search) -> Self {
+        Self { search, ..Self::default() }
+    }
+}
+
+impl fmt::Display for SearchOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.search {
+            Search::None => write!(f, "one pass")?,
+            Search::Value => write!(f, "value search")?,
+            search => write!(f, "{}", search.name())?,
+        }
+        let is_deep = !matches!(self.search, Search::None | Search::Value);
+        let settings = [
+            ("nodes", self.nodes.filter(|_| self.search != Search::None).map(|nodes| nodes as f64)),
+            ("depth", self.depth.filter(|_| is_deep).map(|depth| depth as f64)),
+            ("top", self.top_k.map(|moves| moves as f64)),
+            ("decay", self.decay.filter(|_| self.search == Search::Beam)),
+            ("temperature", Some(self.temperature).filter(|&temperature| temperature > 0.0)),
+        ];
+        for (name, number) in settings {
+            number.map_or(Ok(()), |number| write!(f, ", {name} {number}"))?;
+        }
+        f.write_str(if self.raw { ", raw" } else { "" })
+    }
+}
+
+/// How strong an opponent a person wants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Easy,
+    Medium,
+    Hard,
+    Max,
+}
+
+impl Level {
+    /// Every level has some temperature, so that no two games are alike.
+    pub fn options(self) -> SearchOptions {
+        let (search, nodes, temperature) = match self {
+            Self::Easy => (Search::None, None, 1.5),
+            Self::Medium => (Search::None, None, 0.5),
+            Self::Hard => (Search::Mcts, Some(24), 0.2),
+            Self::Max => (Search::Mcts, Some(600), 0.1),
+        };
+        SearchOptions { nodes, temperature, ..SearchOptions::of(search) }
+    }
+}
+
+impl FromStr for Level {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(match text.to_ascii_lowercase().as_str() {
+            "easy" => Self::Easy,
+            "medium" => Self::Medium,
+            "hard" => Self::Hard,
+            "max" => Self::Max,
+            _ => anyhow::bail!("the levels are easy, medium, hard and max"),
+        })
+    }
+}

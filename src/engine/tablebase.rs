@@ -1,0 +1,47 @@
+//! Syzygy endgame tables, which narrow down the moves that a search may choose from.
+
+use shakmaty::{Chess, Move, Position};
+
+use crate::support::progress::warn;
+
+#[derive(Default)]
+pub struct Tablebase(shakmaty_syzygy::Tablebase<Chess>);
+
+impl Tablebase {
+    /// `folders` are separated as in `PATH`. Returns the tables and how many files were found.
+    pub fn open(folders: &str) -> (Self, usize) {
+        let mut tables = Self::default();
+        let add = |folder: std::path::PathBuf| {
+            let added = tables.0.add_directory(&folder);
+            added
+                .inspect_err(|error| {
+                    warn(format_args!("no tables from {}: {error}", folder.display()))
+                })
+                .ok()
+        };
+        let files =
+            std::env::split_paths(folders).filter(|folder| folder != "").filter_map(add).sum();
+        (tables, files)
+    }
+
+    /// The mover's result with best play (1, 0 or -1) and the moves that keep it, if the tables
+    /// hold the position. A win has one such move, which also makes progress.
+    pub fn probe(&self, position: &Chess) -> Option<(f32, Vec<Move>)> {
+        use shakmaty_syzygy::AmbiguousWdl::*;
+        let verdict = self.0.probe_wdl(position).ok()?;
+        if verdict != Draw {
+            let result = match verdict {
+                Win | MaybeWin => 1.0,
+                Loss | MaybeLoss => -1.0,
+                _ => 0.0,
+            };
+            return Some((result, vec![self.0.best_move(position).ok()??.0]));
+        }
+        let mut drawing = Vec::new();
+        for legal in position.legal_moves() {
+            let reply = self.0.probe_wdl(&position.clone().play(legal).ok()?).ok()?;
+            drawing.extend((reply == Draw).then_some(legal));
+        }
+        Some((0.0, drawing))
+    }
+}
