@@ -42,7 +42,7 @@ done
 
 step --device cpu annotate --self-play 200 --limit 8000 --depth 3 -o "$work/labels.jsonl"
 step tokenize "$work/labels.jsonl" -o "$work/shards" --validation 0.05
-for config in quickstart chessformer-small; do
+for config in quickstart {chessformer,recurrent,cnn,resnet}-small; do
     for precision in "${precisions[@]}"; do
         attempt train-sl --precision "$precision" --config "$config" --data "$work/shards" \
             -o "$work/$config-$precision" --set train.minutes=0.2

@@ -15,6 +15,11 @@ const F32_TOLERANCE: f32 = 1e-3;
 const BF16_TOLERANCE: f32 = 5e-2;
 /// Optimizers magnify the smallest parts of a gradient, and their rounding with it.
 const UPDATE_ALLOWANCE: f32 = 10.0;
+/// Rounding switches a few ReLUs on or off, and each then changes a whole term of the gradient.
+const RELU_ALLOWANCE: f32 = 4.0;
+/// Unrelated updates differ by about 1.4.
+const LARGEST_UPDATE_DIFFERENCE: f32 = 0.8;
+const NOISE: f32 = 1e-6;
 
 /// Each figure is the largest relative difference of any one tensor.
 #[derive(Debug, Serialize)]
@@ -30,18 +35,36 @@ pub struct Comparison {
 pub fn compare_with_cpu(compute: &Compute) -> Result<Vec<Comparison>> {
     let compare = |config: ModelConfig| {
         let model = config.build()?;
-        let (found, expected) = (exercise(&*model, compute)?, exercise(&*model, &Compute::CPU)?);
+        let (mut found, mut expected) =
+            (exercise(&*model, compute)?, exercise(&*model, &Compute::CPU)?);
+        ignore_rounding_noise([&mut found, &mut expected]);
         let [outputs, gradients, update] = std::array::from_fn(|at| {
             let differences =
                 found[at].iter().zip(&expected[at]).map(|(a, b)| relative_difference(a, b));
             differences.map(f32::abs).max_by(f32::total_cmp).unwrap_or(f32::NAN)
         });
         let tolerance = if compute.is_bf16() { BF16_TOLERANCE } else { F32_TOLERANCE };
-        let passed =
-            outputs < tolerance && gradients < tolerance && update < UPDATE_ALLOWANCE * tolerance;
+        let has_relus = matches!(config, ModelConfig::Cnn(_) | ModelConfig::Resnet(_));
+        let of_gradients = tolerance * if has_relus { RELU_ALLOWANCE } else { 1.0 };
+        let of_update = (UPDATE_ALLOWANCE * of_gradients).min(LARGEST_UPDATE_DIFFERENCE);
+        let passed = outputs < tolerance && gradients < of_gradients && update < of_update;
         Ok(Comparison { architecture: config.architecture(), outputs, gradients, update, passed })
     };
     ModelConfig::small_examples().into_iter().map(compare).collect()
+}
+
+/// A bias that shifts all the inputs of a softmax has no gradient but rounding noise, which AdamW
+/// turns into a full step. Such weights are left out where both sides agree that they are such.
+fn ignore_rounding_noise(mut sides: [&mut [Weights; 3]; 2]) {
+    for parameter in 0..sides[0][1].len() {
+        for at in 0..sides[0][1][parameter].len() {
+            if sides.iter().all(|[_, gradients, _]| gradients[parameter][at].abs() < NOISE) {
+                for [_, gradients, changes] in &mut sides {
+                    (gradients[parameter][at], changes[parameter][at]) = (0.0, 0.0);
+                }
+            }
+        }
+    }
 }
 
 /// The outputs, the gradients and the change in the weights, from one seeded batch.

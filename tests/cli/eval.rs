@@ -8,10 +8,10 @@ fn the_built_in_model_beats_random_play_with_both_colours() {
     let report = sandbox.json("eval --opponent random --games 40 --pgn games.pgn");
     assert_eq!([&report["games"], &report["losses"], &report["fallbacks"]], [40, 0, 0]);
     assert!(
-        report["wins"].as_u64() >= Some(36) && report["elo_low"].as_f64() > Some(300.0),
+        report["wins"].as_u64() >= Some(36)
+            && report["matches"][0]["difference"]["elo_low"].as_f64() > Some(300.0),
         "{report}"
     );
-    assert_eq!(report["relative"], true);
     let pgn = sandbox.text("games.pgn");
     assert_eq!(
         [pgn.matches("[White \"random\"]").count(), pgn.matches("[Black \"random\"]").count()],
@@ -31,6 +31,78 @@ fn the_ladder_gives_a_rating_against_real_stockfish() {
 }
 
 #[test]
+fn the_ladder_reaches_down_to_random_play() {
+    let report = Sandbox::new().json("eval --player random --games 18 --max-plies 400");
+    let lowest = &report["matches"][0];
+    assert!(
+        lowest["opponent"].as_str().unwrap().contains("random")
+            && report["elo_high"].as_f64() < Some(900.0),
+        "{report}"
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn another_stockfish_makes_the_ladder_inexact() {
+    let sandbox = Sandbox::new();
+    let real = chessformer::stockfish::locate(None).unwrap();
+    sandbox.write_script("newer", &format!("'{}' | while read -r l; do case $l in 'id name'*) echo id name Stockfish 99;; *) echo \"$l\";; esac; done", real.display()));
+    let (text, _) = sandbox.succeed("eval --games 2 --max-plies 12 --engine ./newer", "");
+    assert!(text.contains("+0 =2 -0") && text.contains("inexact"), "{text}");
+}
+
+#[test]
+fn a_sequential_test_stops_as_soon_as_it_knows() {
+    let sandbox = Sandbox::new();
+    for (players, accepted) in
+        [("--opponent random", 20.0), ("--player random --opponent model", -10.0)]
+    {
+        let report = sandbox.json(&format!("eval {players} --sprt -10,20"));
+        assert_eq!((&report["sprt"]["accepted"], &report["games"]), (&json!(accepted), &json!(40)));
+    }
+    sandbox.fail("eval --sprt 0,20", "exactly one --opponent");
+}
+
+#[test]
+fn positions_are_judged_by_chances_by_points_and_by_labels() {
+    let sandbox = Sandbox::new();
+    // The king takes the queen or steps to f1. It will take, whatever these files say of that.
+    let fen = "7k/8/8/8/8/8/P6q/6K1 w - - 0 1";
+    let graded = |taking, fleeing| {
+        json!({"fen": fen, "moves": {"g1h2": taking, "g1f1": fleeing}}).to_string()
+    };
+    sandbox.write(
+        "chances.jsonl",
+        [graded(0.9, 0.1), graded(0.5, 0.5), graded(0.4, 0.47), graded(0.1, 0.6)].join("\n"),
+    );
+    let report = sandbox.json("eval positions chances.jsonl");
+    assert_eq!(
+        (&report["top1"], &report["classes"]),
+        (&json!(0.5), &json!({"best": 2, "inaccuracy": 1, "blunder": 1}))
+    );
+    assert!((report["by_phase"]["endgame"]["regret"].as_f64().unwrap() - 0.57 / 4.0).abs() < 1e-6);
+
+    let epd = fen.trim_end_matches(" 0 1");
+    let suite = [
+        r#"bm Kf1; c0 "Kf1=10, Kxh2=3";"#,
+        r#"bm Kf1; c8 "10 4"; c9 "g1f1 g1h2";"#,
+        "bm Kxh2;",
+        "id \"none\";",
+    ];
+    sandbox.write("suite.epd", suite.map(|operations| format!("{epd} {operations}\n")).concat());
+    let report = sandbox.json("eval positions suite.epd");
+    assert_eq!(
+        [&report["positions"], &report["points"], &report["most_points"]],
+        [3.0, 17.0, 30.0]
+    );
+
+    sandbox.write("labels.jsonl", json!({"fen": fen, "uci": "g1h2"}).to_string());
+    let report = sandbox.json("eval positions labels.jsonl");
+    assert_eq!([&report["free_captures"], &report["free_captures_missed"]], [1.0, 0.0]);
+    assert!(report["policy_loss"].is_f64() && report["regret"].is_null());
+}
+
+#[test]
 fn repeated_games_are_counted_once() {
     let sandbox = Sandbox::new();
     sandbox.write("book.epd", MATE_IN_ONE);
@@ -39,7 +111,7 @@ fn repeated_games_are_counted_once() {
         [&report["games"], &report["wins"], &report["losses"], &report["matches"][0]["repeats"]],
         [2, 1, 1, 8]
     );
-    assert_eq!(report["elo"], 0.0);
+    assert_eq!((&report["elo"], &report["relative"]), (&json!(0.0), &json!(true)));
 }
 
 #[test]
@@ -112,9 +184,8 @@ fn a_puzzle_is_solved_by_its_own_moves_or_by_another_mate() {
 fn the_device_check_passes_and_a_missing_gpu_is_an_error() {
     let sandbox = Sandbox::new();
     let report = sandbox.json("check-device --device cpu");
-    assert_eq!(
-        [&report[0]["architecture"], &report[1]["architecture"]],
-        ["moveformer", "chessformer"]
-    );
+    let checked: Vec<_> =
+        report.as_array().unwrap().iter().map(|each| &each["architecture"]).collect();
+    assert_eq!(checked, ["moveformer", "chessformer", "recurrent", "cnn", "resnet"]);
     sandbox.fail("check-device --device cuda:99", "CUDA");
 }

@@ -2,11 +2,13 @@
 
 mod analyse;
 mod annotate;
+mod classic;
 mod eval;
-mod hub;
 mod play;
 mod readers;
 mod sandbox;
+mod searches;
+mod sources;
 mod stored;
 mod tokenize;
 mod train;

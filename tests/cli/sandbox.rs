@@ -37,6 +37,7 @@ impl Sandbox {
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_chessformer"));
         command.args(shlex::split(arguments).unwrap()).current_dir(self.0.path());
+        command.env("CHESSFORMER_LEARNING", self.path("learning.json"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -1,8 +1,12 @@
-use crate::sandbox::{MATE_IN_ONE, Sandbox, json_lines};
+use crate::sandbox::{MATE_IN_ONE, Sandbox, json_lines, write_games};
 
 const MOVEFORMER: &str = "--config quickstart --set model.width=32 --set model.layers=1";
 const CHESSFORMER: &str = "--config chessformer-small --set model.hidden_size=32 --set model.num_blocks=1 \
                            --set model.intermediate_size=48 --set model.dropout=0.1 --set train.optimizer=adamw";
+const RECURRENT: &str = "--config recurrent-small --set model.d_model=32 --set model.d_ff=32 \
+                         --set model.num_iterations=2 --set model.dropout=0.1";
+const CNN: &str = "--config cnn --set model.filters=[16,16] --set train.learning_rate=0.01";
+const RESNET: &str = "--config resnet-small --set model.filters=16 --set model.blocks=1";
 const SMALL_RUN: &str = "--data shards --set train.batch_size=48 --set train.checkpoint_every=20";
 
 fn with_shards() -> Sandbox {
@@ -13,9 +17,17 @@ fn with_shards() -> Sandbox {
 }
 
 #[test]
-fn both_architectures_learn_and_then_play() {
+fn every_architecture_learns_and_then_plays() {
     let sandbox = with_shards();
-    for (name, model, losses) in [("moves", MOVEFORMER, 2), ("fen", CHESSFORMER, 3)] {
+    let joined = format!("{CHESSFORMER} --set model.embeddings=concatenated");
+    for (name, model, losses) in [
+        ("moves", MOVEFORMER, &["policy_loss", "value_loss"][..]),
+        ("fen", CHESSFORMER, &["policy_loss", "value_loss", "invalid_loss"]),
+        ("joined", &joined, &["policy_loss", "value_loss", "invalid_loss"]),
+        ("recurrent", RECURRENT, &["from_loss", "to_loss"]),
+        ("cnn", CNN, &["policy_loss"]),
+        ("resnet", RESNET, &["policy_loss", "value_loss"]),
+    ] {
         let trained =
             sandbox.json(&format!("train-sl {model} {SMALL_RUN} -o {name} --set train.steps=100"));
         assert_eq!(
@@ -24,26 +36,78 @@ fn both_architectures_learn_and_then_play() {
         );
         assert_eq!(
             trained.as_object().unwrap().keys().filter(|key| key.ends_with("_loss")).count(),
-            losses
+            losses.len()
         );
-        assert!(trained["top1"].is_f64() && trained["value_error"].is_f64());
+        assert!(trained["top1"].is_f64());
+        assert_eq!(trained["value_error"].is_f64(), losses.contains(&"value_loss"));
 
         let history = json_lines(&sandbox.text(&format!("{name}/metrics.jsonl")));
-        let policy_loss = |at: usize| history[at]["train"]["policy_loss"].as_f64().unwrap();
-        assert!(policy_loss(4) < 0.85 * policy_loss(0), "{history:?}");
+        let policy_loss = |at: usize| history[at]["train"][losses[0]].as_f64().unwrap();
+        assert!(policy_loss(4) < 0.85 * policy_loss(0), "{name}: {history:?}");
         let loss = |record: &&serde_json::Value| {
             (record["validation"]["loss"].as_f64().unwrap() * 1e9) as u64
         };
         assert_eq!(history.iter().min_by_key(loss).unwrap()["step"], trained["best_step"]);
-        assert!(sandbox.json(&format!("analyse --model {name} {MATE_IN_ONE}"))["move"].is_string());
+        let played = sandbox.json(&format!("eval --model {name} --opponent random --games 4"));
+        assert_eq!([&played["games"], &played["fallbacks"]], [4, 0]);
     }
-    assert!(sandbox.path("fen/best/tokenizer.json").exists());
+    assert!(
+        ["fen", "recurrent"]
+            .iter()
+            .all(|run| sandbox.path(run).join("best/tokenizer.json").exists())
+    );
+}
+
+#[test]
+fn eval_gives_the_losses_that_validation_does() {
+    let sandbox = with_shards();
+    let trained = sandbox.json(&format!(
+        "train-sl {CHESSFORMER} {SMALL_RUN} -o run --set train.steps=5 --precision f32"
+    ));
+    let measured = sandbox.json("eval positions shards --model run --raw");
+    for name in ["policy_loss", "value_loss", "invalid_loss", "top1"] {
+        assert!(
+            (trained[name].as_f64().unwrap() - measured[name].as_f64().unwrap()).abs() < 1e-4,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn a_plateau_cuts_the_rate_and_then_ends_the_run_for_good() {
+    let sandbox = with_shards();
+    let train = format!(
+        "train-sl {MOVEFORMER} {SMALL_RUN} -o run --resume --set train.steps=100000 --set train.warmup=0 \
+         --set train.schedule=plateau --set train.plateau_patience=2 --set train.patience=3"
+    );
+    let report = sandbox.json(&train);
+    assert_eq!(report["stopped_early"], true);
+    assert_eq!(report["steps"], report["best_step"].as_u64().unwrap() + 3 * 20);
+    let history = json_lines(&sandbox.text("run/metrics.jsonl"));
+    let [last, before] =
+        [1, 2].map(|back| history[history.len() - back]["learning_rate"].as_f64().unwrap());
+    assert_eq!(last, before / 2.0);
+    assert_eq!(sandbox.json(&train)["steps"], report["steps"]);
+}
+
+#[test]
+fn played_moves_teach_no_value() {
+    let sandbox = Sandbox::new();
+    write_games(&sandbox, "games.pgn", 6);
+    sandbox.json("tokenize games.pgn -o shards");
+    let train = |model: &str| format!("train-sl {model} {SMALL_RUN} -o run --set train.steps=2");
+    sandbox.fail(&train(&format!("{RESNET} --set model.heads=value")), "the data has no scores");
+    // The head is there but untrained, so the classic evaluation stands in for it.
+    sandbox.json(&train(MOVEFORMER));
+    assert!(
+        sandbox.json(&format!("analyse --model run {MATE_IN_ONE}"))["value"].as_f64() > Some(0.2)
+    );
 }
 
 #[test]
 fn a_killed_run_resumes_to_the_same_bytes_on_any_number_of_threads() {
     let sandbox = with_shards();
-    for (name, model) in [("moves", MOVEFORMER), ("fen", CHESSFORMER)] {
+    for (name, model) in [("moves", MOVEFORMER), ("fen", CHESSFORMER), ("resnet", RESNET)] {
         let command = |run: &str| {
             format!("train-sl {model} {SMALL_RUN} --set train.steps=300 -o {name}-{run}")
         };

@@ -1,25 +1,10 @@
 """The program's chess, checked by an implementation that shares no code with it."""
 
-import json
-import os
-import random
-import subprocess
-import tempfile
-import unittest
-from pathlib import Path
+import io
 
 import chess
 import chess.pgn
-
-
-def random_game(rng):
-    board = chess.Board()
-    while not board.is_game_over() and board.ply() < 160:
-        moves = list(board.legal_moves)
-        # Castling, en passant and promotion would otherwise hardly ever come up.
-        rare = [m for m in moves if board.is_castling(m) or board.is_en_passant(m) or m.promotion]
-        board.push(rng.choice(rare if rare and rng.random() < 0.5 else moves))
-    return chess.pgn.Game.from_board(board)
+from sandbox import SandboxTest, random_games
 
 
 def ending_by_the_rules(board):
@@ -34,21 +19,10 @@ def ending_by_the_rules(board):
     return "the fifty-move rule" if board.halfmove_clock >= 100 else None
 
 
-class AgainstPythonChess(unittest.TestCase):
-    def setUp(self):
-        folder = tempfile.TemporaryDirectory()
-        self.addCleanup(folder.cleanup)
-        self.folder = Path(folder.name)
-
-    def chessformer(self, arguments):
-        command = [os.environ["CHESSFORMER"], "--json", *arguments.split()]
-        output = subprocess.check_output(command, cwd=self.folder, text=True)
-        return [json.loads(line) for line in output.splitlines()]
-
+class AgainstPythonChess(SandboxTest):
     def test_its_pgn_gives_us_the_same_positions_and_legal_moves(self):
-        rng = random.Random(1)
-        games = [random_game(rng) for _ in range(30)]
-        (self.folder / "games.pgn").write_text("\n\n".join(map(str, games)))
+        games = random_games(30)
+        self.write_games("games.pgn", games)
         expected = []
         for game in games:
             board = game.board()
@@ -59,6 +33,20 @@ class AgainstPythonChess(unittest.TestCase):
             (line["fen"], set(line["policy"])) for line in self.chessformer("analyse games.pgn")
         ]
         self.assertEqual(found, expected)
+
+    def test_an_annotated_game_keeps_its_moves_and_tags_and_marks_the_blunder(self):
+        text = '[White "A \\"B\\""]\n[Result "1-0"]\n\n1. e4 e5 2. Bc4 Nc6 3. Qh5 Nf6 4. Qxf7# 1-0'
+        (self.folder / "game.pgn").write_text(text)
+        original = chess.pgn.read_game(io.StringIO(text))
+        game = chess.pgn.read_game(io.StringIO(self.run_program("analyse game.pgn").stdout))
+        self.assertEqual(list(game.mainline_moves()), list(original.mainline_moves()))
+        for tag in ["White", "Result"]:
+            self.assertEqual(game.headers[tag], original.headers[tag])
+        nodes = list(game.mainline())
+        blunders = [node.san() for node in nodes if chess.pgn.NAG_BLUNDER in node.nags]
+        self.assertEqual(blunders, ["Nf6"])
+        self.assertEqual(nodes[5].eval().white().mate(), 1)
+        self.assertLess(abs(nodes[0].eval().white().score()), 150)
 
     def test_our_games_are_legal_and_end_exactly_when_the_rules_say(self):
         [report] = self.chessformer(

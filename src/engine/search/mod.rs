@@ -3,6 +3,7 @@
 
 mod batching;
 mod beam;
+mod lone_king;
 mod mcts;
 pub(super) mod negamax;
 mod one_pass;
@@ -124,6 +125,9 @@ pub(super) async fn search(oracle: &Oracle<'_>, tree: &mut Tree) -> (Evaluation,
         Search::None => None,
         Search::Value => value::search(oracle, &root).await,
         Search::Beam => beam::search(oracle, &root).await,
+        Search::Negamax | Search::Mcts if let Some(found) = lone_king::search(oracle).await => {
+            Some(found)
+        }
         Search::Negamax => {
             negamax::search(oracle, &root, negamax::Settings::for_network(&options)).await
         }

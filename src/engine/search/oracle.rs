@@ -13,6 +13,7 @@ use crate::engine::{Evaluation, Evaluator, classic};
 
 /// From this half-move clock on, a lead counts for less, down to half at the fiftieth move.
 const FADE_FROM: u32 = 20;
+const CLASSIC_CAPACITY: usize = 1 << 18;
 /// Stands for a mate among values, where moves are ordered by them.
 const VALUE_OF_MATE: f32 = 2.0;
 
@@ -62,7 +63,7 @@ impl<'a> Oracle<'a> {
 
     /// The most positions that a search may remember.
     pub fn capacity(&self) -> usize {
-        self.network.map_or(usize::MAX, Evaluator::capacity)
+        self.network.map_or(CLASSIC_CAPACITY, Evaluator::capacity)
     }
 
     /// Whether a policy costs an evaluation for every move.

@@ -1,0 +1,66 @@
+"""A temporary folder to run the program in."""
+
+import json
+import os
+import random
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import chess
+import chess.pgn
+
+PROGRAM = os.environ["CHESSFORMER"]
+ROOT = Path(__file__).parents[2]
+
+
+def random_game(rng):
+    board = chess.Board()
+    while not board.is_game_over() and board.ply() < 160:
+        moves = list(board.legal_moves)
+        # Castling, en passant and promotion would otherwise hardly ever come up.
+        rare = [m for m in moves if board.is_castling(m) or board.is_en_passant(m) or m.promotion]
+        board.push(rng.choice(rare if rare and rng.random() < 0.5 else moves))
+    return chess.pgn.Game.from_board(board)
+
+
+def random_games(count):
+    rng = random.Random(1)
+    return [random_game(rng) for _ in range(count)]
+
+
+class SandboxTest(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        # Without the caller's proxy, token, caches and learning file.
+        kept = {name: os.environ[name] for name in ("PATH", "STOCKFISH") if name in os.environ}
+        self.environment = kept | {"HOME": folder.name}
+
+    def run_program(self, arguments):
+        command = [PROGRAM, *arguments.split()]
+        return subprocess.run(
+            command, cwd=self.folder, env=self.environment, text=True, capture_output=True
+        )
+
+    def chessformer(self, arguments):
+        """The lines of JSON from a command that must succeed."""
+        ended = self.run_program(f"--json {arguments}")
+        self.assertEqual(ended.returncode, 0, ended.stderr)
+        return [json.loads(line) for line in ended.stdout.splitlines()]
+
+    def refusal(self, arguments):
+        """All that a command prints, which must fail."""
+        ended = self.run_program(arguments)
+        self.assertEqual(ended.returncode, 1, ended.stderr)
+        return ended.stdout + ended.stderr
+
+    def write_games(self, name, games):
+        (self.folder / name).write_text("\n\n".join(map(str, games)))
+
+    def shards_of(self, inputs):
+        """The sizes and checksums of the shards that `tokenize` makes."""
+        self.chessformer(f"tokenize {inputs} -o shards --overwrite --validation 0")
+        return json.loads((self.folder / "shards/dataset.json").read_text())["train"]
