@@ -27,6 +27,10 @@ need_stockfish() {
         install_package stockfish
 }
 
+need_chromium() {
+    command -v chromium >/dev/null || install_package chromium
+}
+
 # Sets `python` to an environment of the project's own, with pip's arguments installed.
 need_python() {
     python=$target/python/bin/python

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Runs every test, installing Stockfish and python-chess if they are missing.
+# Runs every test, installing Stockfish, Chromium and Python packages if they are missing.
 
 source "$(dirname "$0")/setup.sh"
 need_stockfish
+need_chromium
 need_python -r tests/python/requirements.txt
 
 # Optimized, because the tests train networks.

@@ -88,7 +88,7 @@ pub fn up_the_ladder(
         let (rung, rung_elo) = ladder::nearest(guess.unwrap_or(ladder::ANCHOR));
         let at = matches.partition_point(|played| played.opponent_elo < Some(rung_elo));
         if matches.get(at).is_none_or(|played| played.opponent_elo != Some(rung_elo)) {
-            matches.insert(at, unplayed(&rung));
+            matches.insert(at, MatchResult { opponent_elo: Some(rung_elo), ..Default::default() });
         }
         let round = if done < ROUND { FIRST_ROUND } else { ROUND }.min(games - done);
         referee.play([player, &mut *rung.start(resources)?], round, &mut matches[at])?;
@@ -98,7 +98,9 @@ pub fn up_the_ladder(
 }
 
 fn unplayed(opponent: &PlayerSpec) -> MatchResult {
-    MatchResult { opponent_elo: ladder::rating_of(opponent), ..Default::default() }
+    // Beating random play says little, so outside a climb it gives only a difference.
+    let opponent_elo = ladder::rating_of(opponent).filter(|_| *opponent != PlayerSpec::Random);
+    MatchResult { opponent_elo, ..Default::default() }
 }
 
 /// The rating from the rated opponents; or, with `true`, the difference from the unrated ones.

@@ -7,6 +7,8 @@ use anyhow::Result;
 use serde::Serialize;
 use shakmaty::Position;
 
+use super::rating::expected_score;
+use super::{Rating, Results};
 use crate::chess::{Game, Puzzle};
 use crate::engine::{Answer, Player, Turn};
 use crate::formats::{Inputs, Item, Tally};
@@ -22,6 +24,15 @@ pub struct Solved {
     pub puzzles: u64,
     pub solved: u64,
     pub accuracy: f64,
+}
+
+impl Solved {
+    /// Wilson's 95% interval of the accuracy.
+    pub fn interval(&self) -> [f64; 2] {
+        let results = Results { wins: self.solved, draws: 0, losses: self.puzzles - self.solved };
+        let Rating { elo_low, elo_high, .. } = Rating::fit(&[(0.0, results)]);
+        [elo_low.map_or(0.0, expected_score), elo_high.map_or(1.0, expected_score)]
+    }
 }
 
 #[derive(Debug, Default, Serialize)]

@@ -7,7 +7,6 @@ use super::{Fixture, Results, play_games};
 use crate::chess::Game;
 use crate::engine::Player;
 use crate::support::interrupt;
-use crate::support::progress::Progress;
 use crate::support::random::hash;
 
 /// Games played together: enough to fill a batch, few enough that the first comes at once.
@@ -25,18 +24,19 @@ fn fixture(seed: u64, number: u64) -> Fixture {
 }
 
 /// Has the player learn from `count` games against itself, and returns White's results. Ctrl-C
-/// keeps the games that are over.
-pub fn practise(player: &mut dyn Player, count: u64, seed: u64) -> Result<Results> {
-    let (mut results, mut progress) = (Results::default(), Progress::new("learn", "games"));
+/// keeps the games that are over. `on_finished` is told how many those are.
+pub fn practise(
+    player: &mut dyn Player,
+    count: u64,
+    seed: u64,
+    mut on_finished: impl FnMut(u64),
+) -> Result<Results> {
+    let mut results = Results::default();
     for first in (0..count).step_by(LESSON as usize).take_while(|_| !interrupt::requested()) {
         let (mut games, numbers) = (Vec::new(), first..count.min(first + LESSON));
         play_games(&mut [&mut *player], numbers.map(|number| fixture(seed, number)), |finished| {
             results.count(finished.ending, Color::White);
-            progress.update(
-                results.games(),
-                Some(results.games() as f64 / count as f64),
-                String::new,
-            );
+            on_finished(results.games());
             games.push(finished);
             Ok(())
         })?;

@@ -141,9 +141,9 @@ impl Game {
         Situation { position, repetitions: (earlier + 1).min(u8::MAX.into()) as u8 }
     }
 
-    /// The game as it stood at each of its positions.
-    pub fn stages(&self) -> impl Iterator<Item = Self> {
-        (0..=self.moves.len()).map(|ply| Self {
+    /// The game as it stood after `ply` half-moves, if it has that many.
+    pub fn stage(&self, ply: usize) -> Option<Self> {
+        (ply <= self.moves.len()).then(|| Self {
             positions: self.positions[..=ply].to_vec(),
             keys: self.keys[..=ply].to_vec(),
             moves: self.moves[..ply].to_vec(),

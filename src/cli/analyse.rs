@@ -3,6 +3,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::options::{Global, Network};
+use super::output::suggest;
 use crate::chess::{Game, parse_fen};
 use crate::engine::{Search, SearchOptions};
 use crate::front::analysis::Analyst;
@@ -30,12 +31,20 @@ impl Args {
         let player = self.network.player(SearchOptions::default(), &global.compute()?)?;
         // One pass is too unsure of its values to call a move a mistake.
         let reviewer = player.with_options(self.network.options(SearchOptions::of(Search::Mcts)));
-        let mut analyst = Analyst { player, reviewer, as_json: global.json, seed: self.seed };
+        let mut analyst = Analyst {
+            player,
+            reviewer,
+            as_json: global.json,
+            pieces: global.pieces(),
+            seed: self.seed,
+        };
         // A FEN without quotes arrives as several arguments.
         match self.input.join(" ").as_str() {
             "" | "-" => analyst.report_standard_input(),
             name if Path::new(name).exists() || !name.contains(' ') => {
-                analyst.report_file(Path::new(name))
+                analyst.report_file(Path::new(name))?;
+                suggest(global, &format!("serve{}", self.network.model_option()));
+                Ok(())
             }
             text => match parse_fen(text) {
                 Ok(parsed) => analyst.report(&[Game::new(parsed.position)]),

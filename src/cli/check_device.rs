@@ -1,7 +1,7 @@
 use anyhow::{Result, ensure};
 
 use super::options::Global;
-use super::output::print;
+use super::output::{print, suggest};
 use crate::ops::Compute;
 use crate::train::device_check::{Comparison, compare_with_cpu};
 
@@ -9,6 +9,9 @@ use crate::train::device_check::{Comparison, compare_with_cpu};
 ///
 /// With --device cpu it rehearses: the code that a GPU would run is run on the CPU.
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  chessformer check-device --device cuda --precision bf16")]
 pub struct Args {}
 
 impl Args {
@@ -29,6 +32,7 @@ impl Args {
             comparisons.iter().all(|comparison| comparison.passed),
             "{compute} disagrees with the CPU"
         );
+        suggest(global, "train-sl --config quickstart --data shards");
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use super::output::{print, quoted, suggest};
 use crate::fetch::Hub;
 use crate::model::Checkpoint;
 use crate::support::files;
-use crate::train::training_of;
+use crate::train::History;
 
 /// Upload a model to the Hugging Face Hub, or download one
 ///
@@ -62,7 +62,13 @@ impl Args {
                 let (checkpoint, staged) = (Checkpoint::open(&model)?, tempfile::tempdir()?);
                 let card = match card {
                     Some(path) => files::read(&path)?,
-                    None => checkpoint.card(name, training_of(Path::new(&model)))?.into(),
+                    None => {
+                        let run = History::read(Path::new(&model));
+                        let best = run.as_ref().and_then(History::best);
+                        checkpoint
+                            .card(name, best.map(|best| (best.positions, &best.validation)))?
+                            .into()
+                    }
                 };
                 checkpoint.save(staged.path())?;
                 files::write_atomically(&staged.path().join("README.md"), &card)?;

@@ -10,7 +10,7 @@ use crate::arena::{Results, practise};
 use crate::engine::Level;
 use crate::engine::classic::{ClassicPlayer, Learning, Options};
 use crate::support::interrupt;
-use crate::support::progress::count;
+use crate::support::progress::{Progress, count};
 
 /// Train the classic player by games against itself
 ///
@@ -44,8 +44,11 @@ impl Args {
             ..Options::at(self.level)
         })?;
         interrupt::listen()?;
-        let results =
-            practise(&mut player, self.games.get(), self.seed.unwrap_or_else(rand::random))?;
+        let (wanted, mut progress) = (self.games.get(), Progress::new("learn", "games"));
+        let show = move |finished| {
+            progress.update(finished, Some(finished as f64 / wanted as f64), String::new)
+        };
+        let results = practise(&mut player, wanted, self.seed.unwrap_or_else(rand::random), show)?;
         let (games, positions) =
             player.learning().map_or((0, 0), |learned| (learned.games, learned.positions()));
         let Results { wins, draws, losses } = results;
@@ -54,12 +57,9 @@ impl Args {
             "file": path, "games_learned": games, "positions_learned": positions,
         });
         let lines = vec![
+            format!("White won {wins}, Black won {losses}, drawn {draws}."),
             format!(
-                "{} games: White won {wins}, Black won {losses}, and {draws} were drawn.",
-                results.games()
-            ),
-            format!(
-                "{} now holds {} positions from {} games.",
+                "{} now holds {} positions; games learned from: {}.",
                 path.display(),
                 count(positions as u64),
                 count(games)

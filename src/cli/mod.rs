@@ -3,12 +3,14 @@
 mod analyse;
 mod annotate;
 mod check_device;
+mod completions;
 mod eval;
 mod hub;
 mod learn;
 mod options;
 mod output;
 mod play;
+mod serve;
 mod tokenize;
 mod train_sl;
 mod uci;
@@ -30,6 +32,7 @@ use crate::support::progress::note;
     after_help = "\
 Examples:
   chessformer play
+  chessformer serve
   chessformer annotate games.pgn -o labels.jsonl.zst --limit 100000
   chessformer tokenize labels.jsonl.zst -o shards
   chessformer train-sl --config quickstart --data shards -o runs/first
@@ -48,6 +51,7 @@ enum Command {
     Tokenize(tokenize::Args),
     TrainSl(train_sl::Args),
     Play(play::Args),
+    Serve(serve::Args),
     Learn(learn::Args),
     Eval(eval::Args),
     #[command(alias = "analyze")]
@@ -55,6 +59,7 @@ enum Command {
     Uci(uci::Args),
     Hub(hub::Args),
     CheckDevice(check_device::Args),
+    Completions(completions::Args),
 }
 
 /// Runs the program on the process's arguments.
@@ -91,6 +96,8 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Analyse(args) => args.run(&global),
         Command::Learn(args) => args.run(&global),
         Command::Uci(args) => args.run(&global),
+        Command::Serve(args) => args.run(&global),
+        Command::Completions(args) => args.run(),
         Command::Hub(args) => args.run(&global),
         Command::CheckDevice(args) => args.run(&global),
     }

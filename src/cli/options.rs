@@ -1,12 +1,15 @@
 //! Options that several subcommands share.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::value_parser;
 
-use crate::engine::{Level, NeuralPlayer, Resources, Search, SearchOptions};
+use super::output::quoted;
+use crate::engine::{Level, NeuralPlayer, PATIENCE, Resources, Search, SearchOptions};
+use crate::front::Pieces;
 use crate::model::Checkpoint;
 use crate::ops::{Compute, DeviceChoice, Precision};
 
@@ -27,6 +30,9 @@ pub struct Global {
     /// The Stockfish program [default: $STOCKFISH, else found on PATH or in /usr/games]
     #[arg(long, global = true, value_name = "PATH")]
     pub engine: Option<PathBuf>,
+    /// Draw pieces as letters, for a font that has no chess figures
+    #[arg(long, global = true)]
+    ascii: bool,
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -38,6 +44,10 @@ impl Global {
             || std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
             usize::from,
         )
+    }
+
+    pub fn pieces(&self) -> Pieces {
+        if self.ascii { Pieces::Letters } else { Pieces::Figures }
     }
 
     pub fn compute(&self) -> Result<Compute> {
@@ -56,7 +66,7 @@ pub struct Network {
     #[arg(long, global = true, value_name = "M", default_value = Checkpoint::BUILT_IN)]
     pub model: String,
     /// easy, medium, hard or max: a search, a budget and a temperature, which the options below
-    /// override [default: max in play]
+    /// override [default: max in play, medium in serve]
     #[arg(long, global = true, value_name = "L")]
     pub level: Option<Level>,
     /// none (one pass of the network), value, beam, negamax or mcts [default: none; mcts in play,
@@ -101,9 +111,15 @@ impl Network {
         }
     }
 
-    /// Whether the user said how far to search.
-    pub fn has_budget(&self) -> bool {
-        self.nodes.is_some() || self.depth.is_some()
+    /// The longest that a person is kept waiting, unless they said how far to search.
+    pub fn patience(&self) -> Option<Duration> {
+        (self.nodes.is_none() && self.depth.is_none()).then_some(PATIENCE)
+    }
+
+    /// What another command needs in order to use the same model.
+    pub fn model_option(&self) -> String {
+        let named = (self.model != Checkpoint::BUILT_IN).then(|| quoted(Path::new(&self.model)));
+        named.map(|model| format!(" --model {model}")).unwrap_or_default()
     }
 
     pub fn player(&self, defaults: SearchOptions, compute: &Compute) -> Result<NeuralPlayer> {

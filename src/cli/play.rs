@@ -1,18 +1,15 @@
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use shakmaty::Color;
 
 use super::options::{Global, Network};
+use super::output::{quoted, suggest};
 use crate::chess::{Game, parse_fen};
 use crate::engine::classic::{self, Learning};
-use crate::engine::{Level, PlayerSpec, SearchOptions};
+use crate::engine::{Level, PATIENCE, PlayerSpec, SearchOptions};
 use crate::formats::PgnFile;
 use crate::front::{Session, terminal};
-
-/// The longest wait for a move, unless the user asked for a budget. Only large models reach it.
-const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Play a game in the terminal
 #[derive(clap::Args)]
@@ -59,7 +56,7 @@ impl Args {
             Side::Random => Color::from_white(seed.is_multiple_of(2)),
         };
         let compute = global.compute()?;
-        let patience = Some(PATIENCE).filter(|_| !self.network.has_budget());
+        let patience = self.network.patience();
         let network = self.network.player(Level::Max.options(), &compute)?.with_patience(patience);
         let adviser =
             network.with_options(SearchOptions { temperature: 0.0, ..Level::Max.options() });
@@ -77,6 +74,9 @@ impl Args {
         };
         let adviser = adviser.with_patience(Some(PATIENCE));
         let pgn = self.pgn.as_deref().map(PgnFile::open).transpose()?;
-        terminal::play(Session::new(game, human, opponent, seed), adviser, pgn)
+        terminal::play(Session::new(game, human, opponent, seed), adviser, pgn, global.pieces())?;
+        let next = self.pgn.map_or("serve".into(), |path| format!("analyse {}", quoted(&path)));
+        suggest(global, &(next + &self.network.model_option()));
+        Ok(())
     }
 }

@@ -7,8 +7,8 @@ use super::output::{print, quoted, suggest};
 use crate::data::Source;
 use crate::support::interrupt;
 use crate::support::progress::{count, duration, note};
-use crate::train::Config;
 use crate::train::supervised::{Options, train};
+use crate::train::{Config, report};
 
 /// Train a network on shards
 ///
@@ -86,6 +86,7 @@ impl Args {
                 count(step)
             )
         }));
+        lines.push(format!("Its charts are in {}.", folder.join(report::FILE).display()));
         print(global, &report, lines)?;
         if interrupt::requested() {
             note("Stopped and saved. Add --resume to the same command to go on.");

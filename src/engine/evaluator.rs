@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
-use shakmaty::{Move, Position};
+use shakmaty::{Move, Position, Square};
 
 use super::{Line, classic};
 use crate::chess::{Label, Score, Situation, position_key};
@@ -158,6 +158,35 @@ impl Evaluator {
         };
         let slices = situations.par_chunks(self.slice_len(situations.len())).map(run);
         Ok(slices.collect::<Result<Vec<Vec<_>>>>()?.into_iter().flatten().collect())
+    }
+
+    /// For each of `moves`, the share of the last layer's attention that it gives to each piece.
+    /// A model without attention gives nothing.
+    pub fn attention(
+        &self,
+        situation: &Situation,
+        moves: &[Move],
+    ) -> Result<Vec<Vec<(Square, f32)>>> {
+        let position = &situation.position;
+        let tokens: Vec<_> = moves
+            .iter()
+            .filter_map(|&legal| self.model.attention_tokens(position, legal))
+            .collect();
+        if tokens.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut graph = Graph::new(self.model.layout(), None);
+        self.model.forward(&mut graph, &[situation]);
+        let node = graph.last_attention_weights().context("the model has no attention")?;
+        graph.output(node);
+        let weights = self.backend.evaluate(&[graph])?.remove(0).remove(0);
+        let shares = |(query, keys): (usize, Vec<(Square, usize)>)| {
+            let pieces = keys
+                .into_iter()
+                .filter(|&(square, _)| position.board().occupied().contains(square));
+            pieces.map(|(square, key)| (square, weights[query * node.cols + key])).collect()
+        };
+        Ok(tokens.into_iter().map(shares).collect())
     }
 
     /// Adds the model's supervised losses on `labels` to `totals`.

@@ -15,7 +15,7 @@ use rand::seq::IndexedRandom;
 use shakmaty::{Color, Move, Position};
 
 pub use evaluator::{Evaluation, Evaluator};
-pub use neural::{NeuralPlayer, Opinion};
+pub use neural::{NeuralPlayer, Opinion, PATIENCE};
 pub use options::{Level, Search, SearchOptions};
 pub use search::{Findings, Line, Task, Watcher};
 pub use spec::{LADDER_NODES, PlayerSpec, Resources, Strength};

@@ -12,6 +12,8 @@ use super::{Answer, Evaluation, Evaluator, Findings, Player, SearchOptions, Task
 use crate::chess::{Game, parse_fen, uci};
 use crate::ops::Compute;
 
+/// The longest that a person should wait for a move. Only large models reach it.
+pub const PATIENCE: Duration = Duration::from_secs(3);
 /// Enough games to fill every batch.
 const CAPACITY: usize = 256;
 

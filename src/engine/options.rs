@@ -87,7 +87,8 @@ impl fmt::Display for SearchOptions {
 }
 
 /// How strong an opponent a person wants.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(try_from = "String")]
 pub enum Level {
     Easy,
     Medium,
@@ -96,6 +97,10 @@ pub enum Level {
 }
 
 impl Level {
+    pub fn name(self) -> &'static str {
+        ["easy", "medium", "hard", "max"][self as usize]
+    }
+
     /// Every level has some temperature, so that no two games are alike.
     pub fn options(self) -> SearchOptions {
         let (search, nodes, temperature) = match self {
@@ -112,12 +117,16 @@ impl FromStr for Level {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Ok(match text.to_ascii_lowercase().as_str() {
-            "easy" => Self::Easy,
-            "medium" => Self::Medium,
-            "hard" => Self::Hard,
-            "max" => Self::Max,
-            _ => anyhow::bail!("the levels are easy, medium, hard and max"),
-        })
+        let mut all = [Self::Easy, Self::Medium, Self::Hard, Self::Max].into_iter();
+        all.find(|level| level.name().eq_ignore_ascii_case(text))
+            .context("the levels are easy, medium, hard and max")
+    }
+}
+
+impl TryFrom<String> for Level {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
     }
 }

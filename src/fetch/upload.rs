@@ -112,7 +112,7 @@ impl Hub {
                     parts.push(json!({"partNumber": parts.len() + 1, "etag": etag.to_str()?}));
                 }
                 self.checked(self.post(
-                    &href,
+                    href,
                     LFS_JSON,
                     json!({"oid": oid, "parts": parts}).to_string(),
                 )?)?;

@@ -1,5 +1,6 @@
 //! Readers and writers of users' files.
 
+pub mod chart;
 mod csv;
 mod evaluations;
 mod grades;
@@ -20,7 +21,7 @@ pub use input::{Inputs, Item};
 pub use label_file::LabelFile;
 pub use labels::Annotation;
 pub use pgn::{PgnGame, Tags};
-pub use pgn_writer::{PgnFile, Remark, numbered_moves, pgn_text};
+pub use pgn_writer::{PgnFile, Remark, numbered_moves, pgn_text, roster};
 pub use tally::Tally;
 
 /// Why a game or line cannot be used.

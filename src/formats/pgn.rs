@@ -3,10 +3,12 @@
 //! A word that looks like a move and is not one rejects the game. The `pgn-reader` crate passes
 //! over such words in silence, and so reads `2. Sf3 Sc6 3. d4` as another, legal game.
 
+use anyhow::{Context, anyhow};
 use shakmaty::Position;
 use shakmaty::san::SanPlus;
 
 use super::Rejection;
+use super::pgn_split::{Splitter, is_first_move, is_tag};
 use crate::chess::{Game, Score, parse_fen, parse_move};
 
 /// The longest game that the rules allow has fewer plies.
@@ -24,6 +26,8 @@ pub struct PgnGame {
     /// White's and Black's, where the tags give them.
     pub ratings: [Option<u32>; 2],
     pub tags: Tags,
+    /// The words of the main line's comments, each with the number of half-moves before it.
+    comments: Vec<(usize, String)>,
 }
 
 /// A game's tags in order. They are kept as one text, since most are never looked at.
@@ -53,11 +57,33 @@ impl From<Game> for PgnGame {
             game,
             ratings: [None; 2],
             tags: Tags::default(),
+            comments: Vec::new(),
         }
     }
 }
 
 impl PgnGame {
+    /// The first game of a text that someone pasted.
+    pub fn first_in(text: &str) -> anyhow::Result<Self> {
+        let lines = text
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .flat_map(|line| line.split('\r'))
+            .map(str::trim);
+        let (mut lines, mut splitter) =
+            (lines.skip_while(|line| !is_tag(line) && !is_first_move(line)), Splitter::default());
+        let first = lines.find_map(|line| splitter.push(line, 0)).or_else(|| splitter.finish());
+        let first = first.context("there is no game here: PGN begins with a tag or with move 1")?;
+        Self::parse(&first.text).map_err(|rejection| anyhow!(rejection.detail))
+    }
+
+    /// What the game's author wrote after `ply` half-moves, without commands such as `[%clk]`.
+    pub fn comment(&self, ply: usize) -> Option<String> {
+        let later = &self.comments[self.comments.partition_point(|(at, _)| *at < ply)..];
+        let words = later.iter().take_while(|(at, _)| *at == ply).map(|(_, words)| &words[..]);
+        Some(words.collect::<Vec<_>>().join(" ")).filter(|comment| !comment.is_empty())
+    }
+
     /// Whether both players are known to be rated `floor` or more.
     pub fn is_rated_at_least(&self, floor: u32) -> bool {
         self.ratings.iter().all(|rating| rating.unwrap_or(0) >= floor)
@@ -150,6 +176,14 @@ impl PgnGame {
     }
 
     fn take_comment(&mut self, comment: &str) {
+        let (mut rest, mut words) = (&comment[1..comment.len() - 1], Vec::new());
+        while !rest.is_empty() {
+            let (prose, command) = rest.split_once("[%").unwrap_or((rest, ""));
+            words.extend(prose.split_whitespace());
+            rest = command.split_once(']').map_or("", |(_, after)| after);
+        }
+        self.comments
+            .extend((!words.is_empty()).then(|| (self.game.moves().len(), words.join(" "))));
         if let Some(for_white) = parse_eval(comment) {
             let for_mover = self.game.position().turn().fold_wb(for_white, for_white.negated());
             self.evals[self.game.moves().len()] = Some(for_mover);

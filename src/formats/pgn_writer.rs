@@ -26,6 +26,27 @@ pub fn numbered_moves(game: &Game) -> Vec<String> {
     rows
 }
 
+/// The seven tags that every game has. White is the first of the `players`.
+pub fn roster(
+    round: u64,
+    players: [&str; 2],
+    ending: Option<Ending>,
+) -> impl Iterator<Item = (&'static str, String)> + use<> {
+    let (date, round) = (chrono::Local::now().format("%Y.%m.%d").to_string(), round.to_string());
+    let values = [
+        "chessformer",
+        "?",
+        &date,
+        &round,
+        players[0],
+        players[1],
+        ending.map_or("*", Ending::result),
+    ];
+    ["Event", "Site", "Date", "Round", "White", "Black", "Result"]
+        .into_iter()
+        .zip(values.map(str::to_owned))
+}
+
 /// What follows a move.
 #[derive(Default)]
 pub struct Remark {
@@ -104,12 +125,7 @@ impl PgnFile {
         ending: Option<Ending>,
     ) -> Result<()> {
         self.games += 1;
-        let result = ending.map_or("*", Ending::result);
-        let (date, round) =
-            (chrono::Local::now().format("%Y.%m.%d").to_string(), self.games.to_string());
-        let names = ["Event", "Site", "Date", "Round", "White", "Black", "Result"];
-        let values = ["chessformer", "?", &date, &round, players[0], players[1], result];
-        let tags = names.into_iter().zip(values.map(str::to_owned));
+        let tags = roster(self.games, players, ending);
         let last = |ply| ending.filter(|_| ply == game.moves().len());
         let remark =
             |ply| Remark { glyph: None, comment: last(ply).map(|ending| ending.to_string()) };

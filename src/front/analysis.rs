@@ -12,11 +12,11 @@ use serde_json::{Map, Value, json};
 use shakmaty::san::SanPlus;
 use shakmaty::{Chess, Move, Position};
 
-use super::{board, review};
+use super::{Pieces, board, review};
 use crate::chess::{Game, fen, parse_fen, san, uci};
 use crate::engine::{NeuralPlayer, Opinion, Search, Turn};
 use crate::formats::{Inputs, Item, Tally};
-use crate::support::progress::{note, warn};
+use crate::support::progress::{Progress, note, warn};
 use crate::support::random::hash;
 
 const BATCH: usize = 256;
@@ -29,6 +29,7 @@ pub struct Analyst {
     /// Annotates whole games.
     pub reviewer: NeuralPlayer,
     pub as_json: bool,
+    pub pieces: Pieces,
     pub seed: u64,
 }
 
@@ -45,7 +46,7 @@ impl Analyst {
         let text: String = games
             .iter()
             .zip(self.player.think(&turns)?)
-            .map(|(game, opinion)| show(&self.player, game, &opinion))
+            .map(|(game, opinion)| show(self, game, &opinion))
             .collect();
         Ok(stdout().write_all(text.as_bytes())?)
     }
@@ -62,14 +63,20 @@ impl Analyst {
 
     /// Every position of a file. Its games are annotated, unless JSON is wanted.
     pub fn report_file(&mut self, path: &Path) -> Result<()> {
-        let (mut tally, mut waiting, mut is_empty) = (Tally::default(), Vec::new(), true);
-        let _ = Inputs::new(&[path])?.read(&mut tally, |item, _| {
-            is_empty = false;
+        let (mut tally, mut waiting, mut items) = (Tally::default(), Vec::new(), 0);
+        // On a terminal, the answers themselves show that work is going on.
+        let mut progress =
+            (!stdout().is_terminal()).then(|| Progress::new("analyse", "games or positions"));
+        let inputs = Inputs::new(&[path])?;
+        let _ = inputs.read(&mut tally, |item, _| {
+            items += 1;
+            progress.iter_mut().for_each(|bar| bar.update(items, inputs.share_read(), String::new));
             if let (Item::Game(read), false) = (&item, self.as_json) {
                 writeln!(stdout(), "{}", review::annotate(&self.reviewer, read)?)?;
                 return Ok(Continue(()));
             }
-            for game in item.into_game().stages() {
+            let whole = item.into_game();
+            for game in (0..).map_while(|ply| whole.stage(ply)) {
                 waiting.push(game);
                 if waiting.len() == BATCH {
                     self.report(&std::mem::take(&mut waiting))?;
@@ -77,7 +84,7 @@ impl Analyst {
             }
             Ok(Continue(()))
         })?;
-        if is_empty { Err(tally.nothing_found("position")) } else { self.report(&waiting) }
+        if items == 0 { Err(tally.nothing_found("position")) } else { self.report(&waiting) }
     }
 
     /// One FEN a line from standard input. Lines that have already arrived share a batch, and no
@@ -133,7 +140,7 @@ impl Analyst {
 }
 
 fn json_line(
-    player: &NeuralPlayer,
+    Analyst { player, .. }: &Analyst,
     game: &Game,
     Opinion { choice, evaluation, findings }: &Opinion,
 ) -> String {
@@ -158,7 +165,7 @@ fn json_line(
     format!("{line}\n")
 }
 
-fn table(player: &NeuralPlayer, game: &Game, opinion: &Opinion) -> String {
+fn table(Analyst { player, pieces, .. }: &Analyst, game: &Game, opinion: &Opinion) -> String {
     let (position, Opinion { choice, evaluation, findings }) = (game.position(), opinion);
     let mover = position.turn().fold_wb("White", "Black");
     let has_searched = player.options().search != Search::None;
@@ -191,7 +198,7 @@ fn table(player: &NeuralPlayer, game: &Game, opinion: &Opinion) -> String {
             row(legal, probability, bar.to_string())
         }));
     }
-    format!("{}\n{}\n", fen(position), board::draw(game, position.turn(), panel))
+    format!("{}\n{}\n", fen(position), board::draw(game, position.turn(), *pieces, panel))
 }
 
 /// The moves of a line in SAN.

@@ -12,8 +12,21 @@ const CHECK: u8 = 167;
 const WHITE_PIECES: u8 = 231;
 const BLACK_PIECES: u8 = 16;
 
+/// How pieces are shown in colour. Without colour they are always letters.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pieces {
+    Figures,
+    /// For a font that has no figures.
+    Letters,
+}
+
 /// Eight ranks and a line of file letters, with `bottom` playing up and `panel` beside them.
-pub fn draw(game: &Game, bottom: Color, panel: impl IntoIterator<Item = String>) -> String {
+pub fn draw(
+    game: &Game,
+    bottom: Color,
+    pieces: Pieces,
+    panel: impl IntoIterator<Item = String>,
+) -> String {
     let (mut ranks, mut files) = (Rank::ALL, File::ALL);
     if bottom.is_white() {
         ranks.reverse()
@@ -23,7 +36,7 @@ pub fn draw(game: &Game, bottom: Color, panel: impl IntoIterator<Item = String>)
     let label = Style::new().dim();
     let row = |rank: Rank| {
         let cells: String =
-            files.iter().map(|&file| cell(game, Square::from_coords(file, rank))).collect();
+            files.iter().map(|&file| cell(game, Square::from_coords(file, rank), pieces)).collect();
         format!(" {} {cells}", label.apply_to(rank))
     };
     let letters: String = files.iter().map(|file| format!(" {file} ")).collect();
@@ -35,7 +48,7 @@ pub fn draw(game: &Game, bottom: Color, panel: impl IntoIterator<Item = String>)
     .collect()
 }
 
-fn cell(game: &Game, square: Square) -> String {
+fn cell(game: &Game, square: Square, pieces: Pieces) -> String {
     let position = game.position();
     let piece = position.board().piece_at(square);
     if !colors_enabled() {
@@ -51,7 +64,10 @@ fn cell(game: &Game, square: Square) -> String {
         (if moved { LAST_MOVE } else { SQUARES })[usize::from(square.is_dark())]
     };
     let ink = piece.map_or(BLACK_PIECES, |piece| piece.color.fold_wb(WHITE_PIECES, BLACK_PIECES));
-    let text = format!(" {} ", piece.map_or(" ", |piece| figure(piece.role)));
+    let text = match piece {
+        Some(piece) if pieces == Pieces::Letters => format!(" {} ", piece.char()),
+        _ => format!(" {} ", piece.map_or(" ", |piece| figure(piece.role))),
+    };
     Style::new().color256(ink).on_color256(background).apply_to(text).to_string()
 }
 

@@ -1,4 +1,4 @@
-//! What people see: a game against the engine, its board in the terminal, analysis, and UCI.
+//! What people see: a game against the engine, its board in the terminal and the browser, analysis, and UCI.
 
 pub mod analysis;
 mod board;
@@ -6,5 +6,7 @@ mod review;
 mod session;
 pub mod terminal;
 pub mod uci;
+pub mod web;
 
+pub use board::Pieces;
 pub use session::Session;

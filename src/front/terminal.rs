@@ -9,7 +9,7 @@ use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use shakmaty::{Color, Position};
 
-use super::{Session, board};
+use super::{Pieces, Session, board};
 use crate::chess::{fen, parse_move, san};
 use crate::engine::NeuralPlayer;
 use crate::formats::{PgnFile, numbered_moves};
@@ -31,8 +31,20 @@ Moves are SAN (e4, Nf3, O-O, e8=Q) or UCI (g1f3).
   quit         leave";
 
 /// Plays until the person leaves. With `pgn`, every game is added to it, however the program ends.
-pub fn play(session: Session, adviser: NeuralPlayer, pgn: Option<PgnFile>) -> Result<()> {
-    let mut screen = Screen { bottom: session.human(), session, adviser, pgn, saved: None };
+pub fn play(
+    session: Session,
+    adviser: NeuralPlayer,
+    pgn: Option<PgnFile>,
+    pieces: Pieces,
+) -> Result<()> {
+    let mut screen = Screen {
+        bottom: session.human().unwrap_or(Color::White),
+        session,
+        adviser,
+        pgn,
+        pieces,
+        saved: None,
+    };
     let played = screen.run();
     let saved = screen.keep_game();
     played.and(saved)
@@ -43,6 +55,7 @@ struct Screen {
     adviser: NeuralPlayer,
     pgn: Option<PgnFile>,
     bottom: Color,
+    pieces: Pieces,
     /// The game as `pgn` last got it: its id, and whether it was over.
     saved: Option<(u64, bool)>,
 }
@@ -92,7 +105,7 @@ impl Screen {
         if self.session.reply()? {
             let game = self.session.game();
             let ply = game.moves().len() - 1;
-            let name = self.session.name_of(!self.session.human());
+            let name = self.session.name_of(game.positions()[ply].turn());
             lines.push(format!(
                 "{name} played {}.",
                 style(san(&game.positions()[ply], game.moves()[ply])).bold()
@@ -126,7 +139,7 @@ impl Screen {
         let moves = moves.into_iter().map(|row| format!("  {}", style(row).dim()));
         let panel = [player(!self.bottom)].into_iter().chain(moves).chain([player(self.bottom)]);
 
-        let mut text = format!("\n{}\n", board::draw(game, self.bottom, panel));
+        let mut text = format!("\n{}\n", board::draw(game, self.bottom, self.pieces, panel));
         text.extend(messages.iter().map(|line| format!("{line}\n")));
         if Term::stdout().is_term() {
             Term::stdout().clear_screen()?;

@@ -8,7 +8,7 @@ use crate::support::progress::count;
 impl Checkpoint {
     /// A `README.md` for the repository `name`. `training` is the positions seen and the validation
     /// figures, where they are known. It names no path of this machine.
-    pub fn card(&self, name: &str, training: Option<(u64, Figures)>) -> Result<String> {
+    pub fn card(&self, name: &str, training: Option<(u64, &Figures)>) -> Result<String> {
         let (model, architecture) = (self.config.build()?, self.config.architecture());
         let heads = match model.heads() {
             (true, true) if self.has_untrained_value => "a policy head and an untrained value head",

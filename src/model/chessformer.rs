@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
+use shakmaty::{Chess, Move, Square};
 
 use super::config::{check_dropout, check_heads, check_layers, check_loss_weights, check_widths};
 use super::heads::LegalMoves;
@@ -143,6 +144,10 @@ impl Model for Chessformer {
 
     fn sees_history(&self) -> bool {
         true
+    }
+
+    fn attention_tokens(&self, _: &Chess, _: Move) -> Option<(usize, Vec<(Square, usize)>)> {
+        Some((ACTION_PLACE, Square::ALL.into_iter().zip(0..).collect()))
     }
 
     fn forward(&self, graph: &mut Graph, situations: &[&Situation]) -> Heads {

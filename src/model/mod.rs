@@ -23,6 +23,8 @@ pub use config::ModelConfig;
 pub use heads::{Heads, Lesson, Loss};
 pub use tensor_files::{Numbers, read_safetensors, write_safetensors};
 
+use shakmaty::{Chess, Move, Square};
+
 use crate::chess::{Score, Situation};
 use crate::ops::{Graph, Layout};
 
@@ -38,6 +40,16 @@ pub trait Model: Send + Sync {
 
     /// Records the supervised losses.
     fn losses(&self, graph: &mut Graph, heads: &Heads, lesson: Lesson) -> Vec<Loss>;
+
+    /// In its last attention over one position: the token that speaks for a move, and the token of
+    /// each square. `None` for a model without attention.
+    fn attention_tokens(
+        &self,
+        _position: &Chess,
+        _legal: Move,
+    ) -> Option<(usize, Vec<(Square, usize)>)> {
+        None
+    }
 
     /// Whether training should show it positions mirrored left to right.
     fn learns_from_mirrors(&self) -> bool {
@@ -66,7 +78,7 @@ pub trait Model: Send + Sync {
 
     /// Whether it has a policy head, and a value head.
     fn heads(&self) -> (bool, bool) {
-        let start = Situation::from(shakmaty::Chess::default());
+        let start = Situation::from(Chess::default());
         let heads = self.forward(&mut Graph::new(self.layout(), None), &[&start]);
         (heads.logits.is_some(), heads.value.is_some())
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
+use shakmaty::{Chess, Move, Position, Square};
 
 use super::config::{check_dropout, check_heads, check_layers, check_loss_weights, check_widths};
 use super::heads::LegalMoves;
@@ -141,6 +142,15 @@ impl Model for Moveformer {
 
     fn learns_from_mirrors(&self) -> bool {
         true
+    }
+
+    fn attention_tokens(
+        &self,
+        position: &Chess,
+        legal: Move,
+    ) -> Option<(usize, Vec<(Square, usize)>)> {
+        let token = position.legal_moves().iter().position(|&other| other == legal)?;
+        Some((token, position.board().occupied().into_iter().zip(0..).collect()))
     }
 
     fn forward(&self, graph: &mut Graph, situations: &[&Situation]) -> Heads {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shakmaty::Move;
+use shakmaty::{Chess, Move, Square};
 
 use super::config::{check_dropout, check_heads, check_layers, check_widths};
 use super::heads::LegalMoves;
@@ -94,6 +94,13 @@ impl Model for Recurrent {
 
     fn slice_len(&self) -> usize {
         transformer::slice_len(self.config.d_model)
+    }
+
+    fn attention_tokens(&self, _: &Chess, legal: Move) -> Option<(usize, Vec<(Square, usize)>)> {
+        Some((
+            FIRST_SQUARE + square(legal, 0),
+            Square::ALL.into_iter().zip(FIRST_SQUARE..).collect(),
+        ))
     }
 
     fn forward(&self, graph: &mut Graph, situations: &[&Situation]) -> Heads {

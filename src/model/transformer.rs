@@ -108,7 +108,7 @@ impl Block {
         let memory = memory.map_or(queries, |(project, others)| project.forward(graph, others));
         let (pairing, mask) = (Arc::clone(pairing), graph.mask(inner_dropout));
         let mut attended =
-            graph.apply(Attention { queries, memory, heads, pairing, bias: self.bias, mask });
+            graph.attend(Attention { queries, memory, heads, pairing, bias: self.bias, mask });
         if let Some(kept) = kept {
             [x, attended] = [x, attended].map(|all| graph.apply(Gather::rows(all, kept.to_vec())));
         }

@@ -14,6 +14,7 @@ use super::kernels::{Strided, small_product, transpose};
 use super::{BIAS_COLUMNS, Mask, Pairing};
 
 /// `softmax(q * k^T / sqrt(head width) + bias) * v`
+#[derive(Clone)]
 pub struct Attention {
     /// `[query rows, width]`, or the same node as `memory`.
     pub queries: Node,
@@ -67,6 +68,26 @@ impl Attention {
         })
     }
 
+    /// The weights, `[positions, heads, queries, keys]`, and the values that they weigh.
+    fn plain_weights(&self, tensors: &Tensors) -> Result<[Tensor; 2]> {
+        let (Pairing { queries, keys, .. }, width) = (&*self.pairing, self.width());
+        // [rows, width] to [positions, heads, longest, head width]
+        let split = |node: Node, first: usize, spans: &super::Spans| {
+            let padded = spans.pad(&tensors[node].narrow(1, first, width)?)?;
+            let heads = padded.reshape((spans.count(), (), self.heads, self.head_width()))?;
+            heads.transpose(1, 2)?.contiguous()
+        };
+        let q = split(self.queries, 0, queries)?;
+        let k = split(self.memory, self.memory.cols - 2 * width, keys)?;
+        let v = split(self.memory, self.memory.cols - width, keys)?;
+        let mut scores = (q.matmul(&k.t()?)? * f64::from(self.scale()))?;
+        if let Some(bias) = self.bias {
+            scores = (scores + self.pairing.plain_bias(&tensors[bias])?)?;
+        }
+        let mask = keys.mask(q.device())?.reshape((keys.count(), 1, 1, ()))?;
+        Ok([candle_nn::ops::softmax(&scores.broadcast_add(&mask)?, D::Minus1)?, v])
+    }
+
     /// For `[position][head][query][key]` with padding, each weight's place in the memo.
     fn places_in_memo(&self) -> impl Iterator<Item = usize> {
         let (queries, keys) = (self.pairing.queries.longest(), self.pairing.keys.longest());
@@ -100,26 +121,11 @@ impl Op for Attention {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        let (Pairing { queries, keys, .. }, width) = (&*self.pairing, self.width());
-        // [rows, width] to [positions, heads, longest, head width]
-        let split = |node: Node, first: usize, spans: &super::Spans| {
-            let padded = spans.pad(&tensors[node].narrow(1, first, width)?)?;
-            let heads = padded.reshape((spans.count(), (), self.heads, self.head_width()))?;
-            heads.transpose(1, 2)?.contiguous()
-        };
-        let q = split(self.queries, 0, queries)?;
-        let k = split(self.memory, self.memory.cols - 2 * width, keys)?;
-        let v = split(self.memory, self.memory.cols - width, keys)?;
-        let mut scores = (q.matmul(&k.t()?)? * f64::from(self.scale()))?;
-        if let Some(bias) = self.bias {
-            scores = (scores + self.pairing.plain_bias(&tensors[bias])?)?;
-        }
-        let mask = keys.mask(q.device())?.reshape((keys.count(), 1, 1, ()))?;
-        let mut weights = candle_nn::ops::softmax(&scores.broadcast_add(&mask)?, D::Minus1)?;
+        let [mut weights, v] = self.plain_weights(tensors)?;
         if let Some(mask) = self.mask {
             weights = mask.plain(&weights, self.places_in_memo())?;
         }
-        queries.unpad(&weights.matmul(&v)?.transpose(1, 2)?.flatten_from(2)?)
+        self.pairing.queries.unpad(&weights.matmul(&v)?.transpose(1, 2)?.flatten_from(2)?)
     }
 
     /// The memo is the attention weights, `[position][head][key][lanes]`.
@@ -221,6 +227,38 @@ impl Op for Attention {
             gradients.add(self.queries, d_queries);
         }
     }
+}
+
+/// `[query rows, most keys]`: the mean over the heads of an attention's weights. It is for looking
+/// at, and passes no gradient.
+pub struct AttentionWeights(pub Attention);
+
+impl Op for AttentionWeights {
+    fn shape(&self) -> (usize, usize) {
+        (self.0.queries.rows, self.0.pairing.keys.longest())
+    }
+
+    fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
+        let [weights, _] = self.0.plain_weights(tensors)?;
+        self.0.pairing.queries.unpad(&weights.detach().mean(1)?)
+    }
+
+    fn forward(&self, values: &Values, memo: &mut Buffer) -> Buffer {
+        self.0.forward(values, memo);
+        let ((rows, cols), heads) = (self.shape(), self.0.heads);
+        let (mut mean, mut weights) = (Buffer::zeros(rows * cols), memo.iter());
+        for (b, queries) in self.0.blocks().zip(self.0.pairing.queries.iter()) {
+            for (at, weight) in weights.by_ref().take(heads * b.keys * b.lanes).enumerate() {
+                let (query, key) = (at % b.lanes, at / b.lanes % b.keys);
+                if query < b.queries {
+                    mean[(queries.start + query) * cols + key] += weight / heads as f32;
+                }
+            }
+        }
+        mean
+    }
+
+    fn backward(&self, _: &Values, _: &[f32], _: Buffer, _: &mut Gradients) {}
 }
 
 /// A softmax down each column of `[keys, lanes]`.

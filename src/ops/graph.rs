@@ -4,10 +4,10 @@ use std::ops::Index;
 
 use candle_core::{DType, Tensor};
 
-use super::Layout;
 use super::buffer::Buffer;
 use super::dropout::{Dropout, Mask};
 use super::kernels::{self, Prepared};
+use super::{Attention, AttentionWeights, Layout};
 use crate::support::random::hash;
 
 /// A matrix in a graph: a parameter, or the result of an operation.
@@ -56,6 +56,7 @@ pub struct Graph {
     pub(super) objective: Vec<(Node, f32)>,
     pub(super) observations: Vec<Observation>,
     training: Option<Training>,
+    last_attention: Option<Attention>,
 }
 
 /// A running statistic, and what one slice measured it as. In place of a gradient, the statistic
@@ -75,6 +76,7 @@ impl Graph {
             objective: Vec::new(),
             observations: Vec::new(),
             training,
+            last_attention: None,
         }
     }
 
@@ -82,6 +84,16 @@ impl Graph {
         let (rows, cols) = op.shape();
         self.ops.push(Box::new(op));
         Node { id: self.parameters + self.ops.len() - 1, rows, cols }
+    }
+
+    /// Like `apply`, and remembers it for [`Self::last_attention_weights`].
+    pub fn attend(&mut self, attention: Attention) -> Node {
+        self.last_attention = Some(attention.clone());
+        self.apply(attention)
+    }
+
+    pub fn last_attention_weights(&mut self) -> Option<Node> {
+        self.last_attention.clone().map(|attention| self.apply(AttentionWeights(attention)))
     }
 
     /// A dropout mask for the next operation, unless it would change nothing.

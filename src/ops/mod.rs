@@ -33,7 +33,7 @@ mod update;
 
 pub use activation::{Gelu, Relu, Scale, SwiGlu};
 pub use arrange::{Input, Pick, Reshape};
-pub use attention::Attention;
+pub use attention::{Attention, AttentionWeights};
 pub use backend::{Backend, Compute, DeviceChoice, Outputs, Precision, Store, relative_difference};
 pub use batch_norm::{BatchNorm, Moments};
 pub use convolution::{Convolution, SQUARES};

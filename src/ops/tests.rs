@@ -302,6 +302,32 @@ fn attention() {
 }
 
 #[test]
+fn attention_weights_agree_and_add_up_to_one() {
+    let (layout, n) = parameters(&[(21, 32), (12, 64), (2, BIAS_COLUMNS)]);
+    let [expected, found] = [Compute::REFERENCE, Compute::CPU].map(|compute| {
+        let (mut graph, pairing) = (Graph::new(&layout, None), random_pairing(&[18, 3], &[5, 7]));
+        graph.attend(Attention {
+            queries: n[0],
+            memory: n[1],
+            heads: 2,
+            pairing,
+            bias: Some(n[2]),
+            mask: None,
+        });
+        let weights = graph.last_attention_weights().unwrap();
+        graph.output(weights);
+        compute
+            .load(&layout, layout.initial_weights(1))
+            .unwrap()
+            .evaluate(&[graph])
+            .unwrap()
+            .remove(0)
+    });
+    assert_close(&found, &expected, F32_TOLERANCE, "weights");
+    assert!(found[0].chunks(7).all(|row| (row.iter().sum::<f32>() - 1.0).abs() < 1e-5));
+}
+
+#[test]
 fn losses() {
     let spans: Spans = [4, 1, 30, 2].into_iter().collect();
     let mut target = vec![0.0; 37];

@@ -2,6 +2,7 @@
 
 mod config;
 pub mod device_check;
+pub mod report;
 mod run_folder;
 mod schedule;
 mod step;
@@ -9,4 +10,4 @@ pub mod supervised;
 mod tensorboard;
 
 pub use config::Config;
-pub use run_folder::training_of;
+pub use run_folder::History;

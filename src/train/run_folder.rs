@@ -8,7 +8,7 @@ use safetensors::SafeTensors;
 use serde::{Deserialize, Serialize};
 
 use super::config::Optimizer;
-use super::{Config, tensorboard};
+use super::{Config, report, tensorboard};
 use crate::model::{
     BEST, Checkpoint, Figures, LATEST, ModelConfig, Numbers, read_safetensors, write_safetensors,
 };
@@ -18,6 +18,7 @@ use crate::support::files;
 const FORMAT_VERSION: u32 = 1;
 const STATE: &str = "state.safetensors";
 const METRICS: &str = "metrics.jsonl";
+const SETTINGS: &str = "run.toml";
 const PREFIXES: [&str; 3] = ["weights.", "first_moment.", "second_moment."];
 
 /// Where a run stands, apart from its tensors.
@@ -83,6 +84,13 @@ impl State {
 }
 
 impl Record {
+    /// Positions a second, since an `earlier` record or else since the start.
+    pub(super) fn speed_since(&self, earlier: Option<&Self>) -> f64 {
+        let (positions, seconds) =
+            earlier.map_or((0, 0.0), |earlier| (earlier.positions, earlier.seconds));
+        self.positions.saturating_sub(positions) as f64 / (self.seconds - seconds).max(1e-9)
+    }
+
     fn loss(&self) -> Option<f64> {
         self.validation.get("loss").copied()
     }
@@ -93,13 +101,31 @@ fn best(history: &[Record]) -> Option<&Record> {
     validated.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(record, _)| record)
 }
 
-/// The positions seen and the validation figures of the best checkpoint, if `folder` is a run.
-pub fn training_of(folder: &Path) -> Option<(u64, Figures)> {
-    let metrics = std::fs::read_to_string(folder.join(METRICS)).ok()?;
-    let history: Vec<Record> =
-        metrics.lines().map(serde_json::from_str).collect::<Result<_, _>>().ok()?;
-    let record = best(&history).filter(|_| folder.join(BEST).exists())?;
-    Some((record.positions, record.validation.clone()))
+/// What a run's folder says of it to anyone, even while it trains.
+pub struct History {
+    pub name: String,
+    pub records: Vec<Record>,
+    /// Its settings, as TOML.
+    pub config: String,
+}
+
+impl History {
+    /// `None` if the folder holds no run.
+    pub fn read(folder: &Path) -> Option<Self> {
+        let [metrics, config] =
+            [METRICS, SETTINGS].map(|name| std::fs::read_to_string(folder.join(name)).ok());
+        let records = metrics?.lines().map(serde_json::from_str).collect::<Result<_, _>>().ok()?;
+        Some(Self {
+            name: folder.display().to_string(),
+            records,
+            config: config.unwrap_or_default(),
+        })
+    }
+
+    /// The record of the best checkpoint.
+    pub fn best(&self) -> Option<&Record> {
+        best(&self.records)
+    }
 }
 
 /// What a resume starts from.
@@ -173,7 +199,15 @@ impl RunFolder {
             &self.path.join(METRICS),
             lines.collect::<Result<String>>()?.as_bytes(),
         )?;
-        files::write_atomically(&self.path.join("run.toml"), toml::to_string(config)?.as_bytes())
+        let name = self.path.file_name().unwrap_or("run".as_ref()).to_string_lossy().into_owned();
+        let history = History {
+            name: name.clone(),
+            records: state.history.clone(),
+            config: toml::to_string(config)?,
+        };
+        files::write_atomically(&self.path.join(SETTINGS), history.config.as_bytes())?;
+        let page = report::page(&name, "", &[history]);
+        files::write_atomically(&self.path.join(report::FILE), page.as_bytes())
     }
 }
 

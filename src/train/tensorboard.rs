@@ -47,7 +47,8 @@ pub fn publish(folder: &Path, state: &State) -> Result<()> {
         file_version: Some("brain.Event:2".into()),
         ..Default::default()
     };
-    let events = state.history.iter().map(|record| event(record, began));
+    let earlier = [None].into_iter().chain(state.history.iter().map(Some));
+    let events = earlier.zip(&state.history).map(|(earlier, record)| event(earlier, record, began));
     let wanted: Vec<u8> = [header].into_iter().chain(events).flat_map(frame).collect();
 
     let path = folder.join(FILE);
@@ -64,14 +65,14 @@ pub fn publish(folder: &Path, state: &State) -> Result<()> {
     update().with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn event(record: &Record, began: f64) -> Event {
+fn event(earlier: Option<&Record>, record: &Record, began: f64) -> Event {
     let groups = [("train", &record.train), ("validation", &record.validation)];
     let figures = groups.into_iter().flat_map(|(group, figures)| {
         figures.iter().map(move |(name, &figure)| (format!("{group}/{name}"), figure))
     });
     let course = [
         ("train/learning_rate".into(), record.learning_rate),
-        ("train/positions_per_second".into(), record.positions as f64 / record.seconds),
+        ("train/positions_per_second".into(), record.speed_since(earlier)),
     ];
     let scalar = |(tag, figure): (String, f64)| Scalar { tag, simple_value: Some(figure as f32) };
     Event {

@@ -8,10 +8,10 @@ fn the_built_in_model_beats_random_play_with_both_colours() {
     let report = sandbox.json("eval --opponent random --games 40 --pgn games.pgn");
     assert_eq!([&report["games"], &report["losses"], &report["fallbacks"]], [40, 0, 0]);
     assert!(
-        report["wins"].as_u64() >= Some(36)
-            && report["matches"][0]["difference"]["elo_low"].as_f64() > Some(300.0),
+        report["wins"].as_u64() >= Some(36) && report["elo_low"].as_f64() > Some(300.0),
         "{report}"
     );
+    assert_eq!(report["relative"], true);
     let pgn = sandbox.text("games.pgn");
     assert_eq!(
         [pgn.matches("[White \"random\"]").count(), pgn.matches("[Black \"random\"]").count()],

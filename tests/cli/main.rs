@@ -10,5 +10,6 @@ mod sandbox;
 mod searches;
 mod sources;
 mod stored;
+mod terminal;
 mod tokenize;
 mod train;

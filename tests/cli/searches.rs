@@ -68,7 +68,9 @@ fn every_search_gives_legal_lines_within_its_budget_whatever_the_heads() {
                     assert!((-1.001..=1.001).contains(&line.value), "{options}: {line:?}");
                     line.moves
                         .iter()
-                        .try_fold(game.position().clone(), |position, &legal| position.play(legal))
+                        .try_fold(game.position().clone(), |position, &legal| {
+                            position.play(legal).ok()
+                        })
                         .unwrap();
                 }
             }
@@ -120,9 +122,9 @@ fn the_deep_searches_prove_a_mate_that_the_network_knows_nothing_of() {
 fn a_search_takes_a_draw_by_repetition_only_when_it_is_behind() {
     for search in [Search::Value, Search::Negamax, Search::Mcts] {
         let mut player = built_in(SearchOptions::of(search));
-        let (start, moves) =
-            ("6k1/5ppp/8/8/8/8/1Q3PPP/6K1 b - -", "Kf8 Qc2 Kg8 Qb2 Kf8 Qc2 Kg8 Qb1 Kf8 Qb2");
-        assert_eq!(choice(&player, &game(start, moves)), "Kg8", "{search:?}");
+        let start = "6k1/5pp1/7p/8/8/8/1Q3PPP/6K1 b - -";
+        assert_ne!(choice(&player, &game(start, "")), "Kf8", "{search:?}");
+        assert_eq!(choice(&player, &game(start, "Kf8 Qc2 Kg8 Qb2")), "Kf8", "{search:?}");
         // To the side that is ahead, a return to where it was is worth nothing.
         let ahead = game(start, "Kf8 Qc2 Kg8");
         let back = [parse_move(ahead.position(), "Qb2").unwrap()];

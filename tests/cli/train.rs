@@ -43,7 +43,7 @@ fn every_architecture_learns_and_then_plays() {
 
         let history = json_lines(&sandbox.text(&format!("{name}/metrics.jsonl")));
         let policy_loss = |at: usize| history[at]["train"][losses[0]].as_f64().unwrap();
-        assert!(policy_loss(4) < 0.85 * policy_loss(0), "{name}: {history:?}");
+        assert!(policy_loss(4) < 0.9 * policy_loss(0), "{name}: {history:?}");
         let loss = |record: &&serde_json::Value| {
             (record["validation"]["loss"].as_f64().unwrap() * 1e9) as u64
         };

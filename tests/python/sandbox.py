@@ -57,6 +57,25 @@ class SandboxTest(unittest.TestCase):
         self.assertEqual(ended.returncode, 1, ended.stderr)
         return ended.stdout + ended.stderr
 
+    def serve(self, *options):
+        """Starts the web server on a free port, and returns it with its address."""
+        command = [PROGRAM, "serve", "--json", *options]
+        environment = self.environment | {"PORT": "0", "CHESSFORMER_LEARNING": "learning.json"}
+        server = subprocess.Popen(command, cwd=self.folder, env=environment, stdout=subprocess.PIPE)
+        self.addCleanup(server.communicate)
+        self.addCleanup(server.kill)
+        return server, json.loads(server.stdout.readline())["url"]
+
+    def train(self, run, steps):
+        """A run of a few steps, on random games."""
+        if not (self.folder / "shards").exists():
+            self.write_games("games.pgn", random_games(10))
+            self.chessformer("tokenize games.pgn -o shards --validation 0.3")
+        self.chessformer(
+            f"train-sl --config quickstart --data shards -o {run} --resume --set model.layers=0 "
+            f"--set train.batch_size=16 --set train.checkpoint_every=5 --set train.steps={steps}"
+        )
+
     def write_games(self, name, games):
         (self.folder / name).write_text("\n\n".join(map(str, games)))
 

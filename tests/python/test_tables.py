@@ -79,15 +79,9 @@ class Parquet(SandboxTest):
 
 class TensorBoard(SandboxTest):
     def test_it_reads_every_figure_once_and_follows_a_resume(self):
-        self.write_games("games.pgn", random_games(10))
-        self.chessformer("tokenize games.pgn -o shards --validation 0.3")
-        train = (
-            "train-sl --config quickstart --data shards -o run --resume --set model.layers=0 "
-            "--set train.batch_size=16 --set train.checkpoint_every=5 --set train.steps="
-        )
-        self.chessformer(train + "10")
+        self.train("run", 10)
         events = EventAccumulator(str(self.folder / "run")).Reload()
-        self.chessformer(train + "20")
+        self.train("run", 20)
         events.Reload()
         lines = (self.folder / "run/metrics.jsonl").read_text().splitlines()
         records = [json.loads(line) for line in lines]

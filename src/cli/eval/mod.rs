@@ -1,4 +1,5 @@
 mod games;
+mod plot;
 mod positions;
 mod puzzles;
 
@@ -8,11 +9,11 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 
 use super::options::{Global, Network};
-use super::output::print;
+use super::output::{print, suggest};
 use crate::arena::{self, Book, Conditions, Sprt, matches, tournament};
 use crate::engine::{Player, PlayerSpec, Resources, SearchOptions};
 use crate::formats::{Inputs, PgnFile};
-use crate::support::interrupt;
+use crate::support::{files, interrupt};
 
 const LADDER_GAMES: u64 = 100;
 const TOURNAMENT_GAMES: u64 = 20;
@@ -56,6 +57,9 @@ pub struct Args {
     /// Add the games to this file as they finish
     #[arg(long, global = true, value_name = "OUT")]
     pgn: Option<PathBuf>,
+    /// Draw the ratings, or the accuracy by puzzle rating, into this file
+    #[arg(long, global = true, value_name = "OUT.svg")]
+    plot: Option<PathBuf>,
     /// Seeds the choice of openings, and the temperature
     #[arg(long, global = true, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -101,34 +105,53 @@ impl Args {
         let resources = global.resources(&compute);
         let is_match = !self.opponent.is_empty() || self.sprt.is_some();
         ensure!(self.test.is_none() || !is_match, "--opponent and --sprt are for matches alone");
+        if let Some(path) = &self.plot {
+            ensure!(
+                !matches!(self.test, Some(Test::Positions { .. })),
+                "--plot is for games and puzzles"
+            );
+            let is_svg =
+                path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+            ensure!(is_svg, "--plot writes SVG, so give it a name that ends in .svg");
+        }
         interrupt::listen()?;
-        match &self.test {
+        let picture = match &self.test {
             None => {
                 let report = self.play_matches(&resources)?;
-                print(global, &report, games::describe_matches(&report))
+                print(global, &report, games::describe_matches(&report))?;
+                Some(plot::of_matches(&report))
             }
             Some(Test::Tournament { players, reach }) => {
                 let reach = reach.map_or(usize::MAX, NonZeroUsize::get);
                 let size = (self.games_or(TOURNAMENT_GAMES), reach);
                 let report =
                     tournament::round_robin(players, size, self.conditions()?, &resources)?;
-                print(global, &report, games::describe_tournament(&report))
+                print(global, &report, games::describe_tournament(&report))?;
+                Some(plot::of_tournament(&report))
             }
             Some(Test::Positions { file, limit, all }) => {
                 self.refuse_game_options()?;
                 let (mut player, limit) = (self.player(&resources)?, limit.map(NonZeroU64::get));
                 let options = arena::positions::Options { limit, all: *all, seed: self.seed };
                 let report = arena::positions::measure(&mut *player, file, options)?;
-                print(global, &report, positions::describe(&report))
+                print(global, &report, positions::describe(&report))?;
+                None
             }
             Some(Test::Puzzles { file, limit }) => {
                 self.refuse_game_options()?;
                 let (mut player, limit) = (self.player(&resources)?, limit.map(NonZeroU64::get));
                 let report =
                     arena::puzzles::solve(&mut *player, &Inputs::new(&[file])?, limit, self.seed)?;
-                print(global, &report, puzzles::describe(&report))
+                print(global, &report, puzzles::describe(&report))?;
+                Some(plot::of_puzzles(&report))
             }
+        };
+        if let Some((path, picture)) = self.plot.as_ref().zip(picture) {
+            files::write_atomically(path, picture.as_bytes())?;
         }
+        let next = if self.test.is_none() { "play" } else { "eval" };
+        suggest(global, &format!("{next}{}", self.network.model_option()));
+        Ok(())
     }
 
     fn play_matches(&self, resources: &Resources) -> Result<matches::Report> {

@@ -1,10 +1,10 @@
 //! Monte Carlo tree search by the PUCT rule, in batches, with mates proven and the tree reused.
 
-use shakmaty::{Move, Position};
+use shakmaty::Move;
 
 use super::oracle::{Oracle, Outcome};
 use super::tree::{Node, Proof, Tree};
-use super::{Findings, Line, gives_mate};
+use super::{Findings, Line, gives_mate, mating_move};
 use crate::chess::{Game, Situation};
 use crate::engine::Evaluation;
 
@@ -162,17 +162,13 @@ fn descend(
                 Some(Outcome::Mated) => Some(Proof::MateIn(0)),
                 Some(Outcome::Drawn) => Some(Proof::Drawn),
                 None if path.len() >= MOST_PLIES => Some(Proof::Drawn),
-                None => mating_move(game).map(|_| Proof::MateIn(1)),
+                None => mating_move(game.position()).map(|_| Proof::MateIn(1)),
             };
             if node.proof.is_some() { Reached::Proven } else { Reached::Leaf(situation) }
         }
     };
     path.iter().for_each(|_| _ = game.undo());
     (path, reached)
-}
-
-fn mating_move(game: &Game) -> Option<Move> {
-    game.position().legal_moves().into_iter().find(|&legal| gives_mate(game.position(), legal))
 }
 
 /// A move is preferred as it was visited.
@@ -205,7 +201,7 @@ fn expected_line(first: Move, mut node: &Node, game: &mut Game) -> Vec<Move> {
     }
     if node.mate_in() == Some(1) {
         line.iter().for_each(|&legal| game.play(legal));
-        let last = mating_move(game);
+        let last = mating_move(game.position());
         line.iter().for_each(|_| _ = game.undo());
         line.extend(last);
     }

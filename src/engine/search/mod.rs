@@ -113,6 +113,10 @@ fn gives_mate(position: &Chess, legal: Move) -> bool {
     next.is_checkmate()
 }
 
+fn mating_move(position: &Chess) -> Option<Move> {
+    position.legal_moves().into_iter().find(|&legal| gives_mate(position, legal))
+}
+
 /// What the network says of the task's position, and what the search then finds. `tree` is what
 /// earlier moves of the game have left.
 pub(super) async fn search(oracle: &Oracle<'_>, tree: &mut Tree) -> (Evaluation, Findings) {

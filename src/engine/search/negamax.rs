@@ -6,7 +6,7 @@ use std::pin::Pin;
 use shakmaty::{Move, Position};
 
 use super::oracle::{Oracle, Outcome};
-use super::{Findings, Line, VALUE_OF_A_LOGIT};
+use super::{Findings, Line, VALUE_OF_A_LOGIT, gives_mate, mating_move};
 use crate::chess::Game;
 use crate::engine::{Evaluation, SearchOptions, classic};
 
@@ -132,7 +132,7 @@ impl Negamax<'_> {
                 break;
             };
             if score > alpha {
-                let line = self.expected_line(legal, depth);
+                let line = self.expected_line(legal, depth, score);
                 let entry = match is_mate(score) {
                     true => (score, Line::to_mate(line, (MATE - score.abs()) as u32)),
                     false => {
@@ -148,7 +148,7 @@ impl Negamax<'_> {
 
     /// Whether a move beyond the width is searched all the same: it mates, or all so far are mated.
     fn must_look_at(&self, legal: Move, best: f32) -> bool {
-        best < -MATE / 2.0 || super::gives_mate(self.game.position(), legal)
+        best < -MATE / 2.0 || gives_mate(self.game.position(), legal)
     }
 
     /// The score of a move, for the side that makes it.
@@ -228,8 +228,8 @@ impl Negamax<'_> {
         })
     }
 
-    /// `first`, and then the table's best moves.
-    fn expected_line(&mut self, first: Move, depth: usize) -> Vec<Move> {
+    /// `first`, then the table's best moves, and a mate that the search of captures found.
+    fn expected_line(&mut self, first: Move, depth: usize, score: f32) -> Vec<Move> {
         let (mut line, mut next) = (Vec::new(), Some(first));
         while let Some(legal) =
             next.filter(|&legal| line.len() < depth && self.game.position().is_legal(legal))
@@ -238,7 +238,9 @@ impl Negamax<'_> {
             self.game.play(legal);
             next = self.table.get(&self.game.key()).map(|entry| entry.best);
         }
+        let last = mating_move(self.game.position());
         line.iter().for_each(|_| _ = self.game.undo());
+        line.extend(last.filter(|_| is_mate(score)));
         line
     }
 }

@@ -99,10 +99,8 @@ impl State<'_> {
             match self.commands.arriving.try_recv() {
                 Ok(command) => self.obey(command),
                 // With the input closed, nobody is left to stop an endless search.
-                Err(error) => {
-                    return self.is_stopped =
-                        error == TryRecvError::Disconnected && self.must_wait();
-                }
+                Err(TryRecvError::Disconnected) if self.must_wait() => self.is_stopped = true,
+                Err(_) => break,
             }
         }
     }
