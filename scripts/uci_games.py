@@ -1,7 +1,7 @@
 """Plays games through `chessformer uci` on a real clock, and counts what goes wrong.
 
 Every fifth game is against itself, for long games that run the clock down. The rest are against
-Stockfish at depth 1 to 8. Each engine has one thread. A stall shows as a loss on time, or never ends.
+Stockfish at depth 1 to 8. Each engine has one thread. A stall shows as a loss on time.
 """
 
 import argparse

@@ -36,15 +36,13 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<()> {
-        let level = self.network.level.unwrap_or(Level::Medium);
-        let player = self.network.player(level.options(), &global.compute()?)?;
+        let player = self.network.player(Level::Medium.options(), &global.compute()?)?;
         // Stockfish is optional, unless it was asked for by name.
         let stockfish = match locate(global.engine.as_deref()) {
             Err(error) if global.engine.is_some() => return Err(error),
             found => found.ok(),
         };
         let options = Options {
-            level: Some(level).filter(|level| level.options() == player.options()),
             player: player.with_patience(self.network.patience()),
             learning: self.learning.map_or_else(Learning::default_path, Ok)?,
             runs: self.runs,

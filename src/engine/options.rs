@@ -62,10 +62,18 @@ impl SearchOptions {
     pub fn of(search: Search) -> Self {
         Self { search, ..Self::default() }
     }
+
+    /// The level that has exactly these options.
+    pub fn level(self) -> Option<Level> {
+        Level::ALL.into_iter().find(|level| level.options() == self)
+    }
 }
 
 impl fmt::Display for SearchOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(level) = self.level() {
+            return write!(f, "level {}", level.name());
+        }
         match self.search {
             Search::None => write!(f, "one pass")?,
             Search::Value => write!(f, "value search")?,
@@ -97,6 +105,8 @@ pub enum Level {
 }
 
 impl Level {
+    const ALL: [Self; 4] = [Self::Easy, Self::Medium, Self::Hard, Self::Max];
+
     pub fn name(self) -> &'static str {
         ["easy", "medium", "hard", "max"][self as usize]
     }
@@ -117,7 +127,7 @@ impl FromStr for Level {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let mut all = [Self::Easy, Self::Medium, Self::Hard, Self::Max].into_iter();
+        let mut all = Self::ALL.into_iter();
         all.find(|level| level.name().eq_ignore_ascii_case(text))
             .context("the levels are easy, medium, hard and max")
     }

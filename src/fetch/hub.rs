@@ -2,13 +2,17 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use hf_hub::api::sync::{ApiBuilder, ApiError, ApiRepo};
+use anyhow::{Context, Result, bail, ensure};
 use hf_hub::{Cache, Repo, RepoType};
+use ureq::RequestBuilder;
+use ureq::http::{StatusCode, header};
 
-use super::{Transfer, cache_entry};
+use super::{agent, cache_entry, url};
 use crate::support::files;
 use crate::support::progress::note;
+
+/// A renamed repository points to its new name.
+const MOST_RENAMES: usize = 5;
 
 /// The Hub as `HF_ENDPOINT`, `HF_HOME` and `HF_TOKEN` describe it. It has no `Debug`, so that the
 /// token cannot be printed by accident.
@@ -56,17 +60,21 @@ impl Hub {
 
     /// The names of a data set's files: today's if the Hub answers, or else those last seen.
     pub(super) fn data_set_files(&self, name: &str) -> Result<Vec<String>> {
-        let api = self.api(repository(name, RepoType::Dataset)?)?;
-        let listing = cache_entry(&format!("{}/datasets/{name}", self.endpoint))?;
-        let text = match api.info() {
-            Ok(info) => {
-                let names: Vec<String> =
-                    info.siblings.into_iter().map(|file| file.rfilename).collect();
-                let text = names.join("\n");
-                files::write_atomically(&listing, text.as_bytes())?;
-                text
-            }
-            Err(error) => std::fs::read_to_string(listing).map_err(|_| explain(error))?,
+        let url =
+            format!("{}/api/{}", self.endpoint, repository(name, RepoType::Dataset)?.api_url());
+        let ask = || {
+            let mut response = self.authorised(agent().get(&url)).call()?;
+            check(response.status())?;
+            let info: serde_json::Value = response.body_mut().read_json()?;
+            let files = info["siblings"].as_array().into_iter().flatten();
+            anyhow::Ok(
+                files.filter_map(|file| file["rfilename"].as_str()).collect::<Vec<_>>().join("\n"),
+            )
+        };
+        let listing = cache_entry(&url)?;
+        let text = match ask() {
+            Ok(text) => files::write_atomically(&listing, text.as_bytes()).map(|()| text)?,
+            Err(error) => std::fs::read_to_string(listing).map_err(|_| error)?,
         };
         // A name becomes a path in the cache, which it must not leave.
         let stays = |file: &&str| {
@@ -75,31 +83,61 @@ impl Hub {
         Ok(text.lines().filter(stays).map(str::to_owned).collect())
     }
 
-    fn api(&self, repository: Repo) -> Result<ApiRepo> {
-        let builder =
-            ApiBuilder::from_cache(self.cache.clone()).with_endpoint(self.endpoint.clone());
-        Ok(builder.with_token(self.token.clone()).build()?.repo(repository))
+    /// For a request to the Hub itself.
+    pub(super) fn authorised<B>(&self, request: RequestBuilder<B>) -> RequestBuilder<B> {
+        match &self.token {
+            Some(token) => request.header(header::AUTHORIZATION, format!("Bearer {token}")),
+            None => request,
+        }
     }
 
     fn file(&self, repository: Repo, choices: &[&str]) -> Result<PathBuf> {
-        let cached = self.cache.repo(repository.clone());
+        let (name, cached) = (repository.url(), self.cache.repo(repository));
         if let Some(path) =
             choices.iter().find_map(|file| cached.get(file)).filter(|_| !self.refreshes)
         {
             return Ok(path);
         }
-        let (name, api) = (repository.url(), self.api(repository)?);
-        let mut attempt = Err(anyhow!("no file was named"));
-        for file in choices {
-            let download = Download { name: format!("{name}/{file}"), transfer: None };
-            let result = api.download_with_progress(file, download);
-            let is_absent = result.as_ref().is_err_and(|error| status(error) == Some(404));
-            attempt = result.map_err(explain);
-            if !is_absent {
-                break;
+        let fetch = || {
+            for file in choices {
+                let url =
+                    format!("{}/{name}/resolve/main/{}", self.endpoint, file.replace(' ', "%20"));
+                let Some(commit) = self.commit_of(url.clone())? else { continue };
+                let path = cached.pointer_path(&commit).join(file);
+                if !path.exists() {
+                    note(format_args!("Downloading {name}/{file} from the Hub."));
+                    url::download(|| self.authorised(agent().get(&url)), &path)?;
+                }
+                cached.create_ref(&commit)?;
+                return Ok(path);
+            }
+            Err(refusal(StatusCode::NOT_FOUND))
+        };
+        fetch().with_context(|| format!("cannot download {}", choices.join(" or ")))
+    }
+
+    /// The commit that holds the file at `url`, or `None` if there is no such file. The Hub names
+    /// it before it sends a client on to where large files are stored.
+    fn commit_of(&self, mut url: String) -> Result<Option<String>> {
+        for _ in 0..MOST_RENAMES {
+            let request = self.authorised(agent().head(&url));
+            let response = request.config().max_redirects(0).build().call()?;
+            if response.status() == StatusCode::NOT_FOUND {
+                return Ok(None);
+            }
+            check(response.status())?;
+            let field = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+            match (field("x-repo-commit"), field("location")) {
+                (Some(commit), _) if commit.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
+                    return Ok(Some(commit.to_owned()));
+                }
+                (None, Some(moved)) if moved.starts_with('/') => {
+                    url = format!("{}{moved}", self.endpoint)
+                }
+                _ => break,
             }
         }
-        attempt.with_context(|| format!("cannot download {}", choices.join(" or ")))
+        bail!("{} does not answer as the Hub does", self.endpoint)
     }
 }
 
@@ -116,40 +154,13 @@ pub(super) fn repository(name: &str, kind: RepoType) -> Result<Repo> {
     Ok(Repo::new(name.to_owned(), kind))
 }
 
-fn status(error: &ApiError) -> Option<u16> {
-    match error {
-        ApiError::RequestError(cause) if let ureq::Error::StatusCode(status) = **cause => {
-            Some(status)
-        }
-        _ => None,
-    }
+fn check(status: StatusCode) -> Result<()> {
+    if status.is_success() || status.is_redirection() { Ok(()) } else { Err(refusal(status)) }
 }
 
-fn explain(error: ApiError) -> anyhow::Error {
-    match status(&error) {
-        Some(status @ (401 | 403 | 404)) => {
-            anyhow!("the Hub answered {status}: check the name, and HF_TOKEN if it is private")
-        }
-        // Its text already holds that of its cause.
-        _ => anyhow!("{error}"),
-    }
-}
-
-struct Download {
-    name: String,
-    transfer: Option<Transfer>,
-}
-
-impl hf_hub::api::Progress for Download {
-    fn init(&mut self, size: usize, _: &str) {
-        if self.transfer.replace(Transfer::new(0, Some(size as u64))).is_none() {
-            note(format_args!("Downloading {} from the Hub.", self.name));
-        }
-    }
-
-    fn update(&mut self, size: usize) {
-        self.transfer.iter_mut().for_each(|transfer| transfer.advance(size));
-    }
-
-    fn finish(&mut self) {}
+fn refusal(status: StatusCode) -> anyhow::Error {
+    let is_about_the_name = matches!(status.as_u16(), 401 | 403 | 404);
+    let advice =
+        if is_about_the_name { "; check the name, and HF_TOKEN if it is private" } else { "" };
+    anyhow::anyhow!("the Hub answered {status}{advice}")
 }

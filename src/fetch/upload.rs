@@ -1,5 +1,4 @@
 //! A folder's files as one commit to a model on the Hub, with large files sent by Git LFS.
-//! `hf-hub` 0.5 only downloads.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -136,10 +135,8 @@ impl Hub {
         if kind == LFS_JSON {
             request = request.header(header::ACCEPT, kind);
         }
-        if let Some(token) =
-            self.token.as_ref().filter(|_| url.starts_with(&format!("{}/", self.endpoint)))
-        {
-            request = request.header(header::AUTHORIZATION, format!("Bearer {token}"));
+        if url.starts_with(&format!("{}/", self.endpoint)) {
+            request = self.authorised(request);
         }
         request.send(body).with_context(|| format!("cannot reach {}", self.endpoint))
     }

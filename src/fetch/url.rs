@@ -5,10 +5,12 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use ureq::RequestBuilder;
 use ureq::http::{StatusCode, Uri, header};
+use ureq::typestate::WithoutBody;
 
-use super::{Transfer, agent, cache_entry};
-use crate::support::progress::note;
+use super::{agent, cache_entry};
+use crate::support::progress::{Progress, note};
 use crate::support::{files, interrupt};
 
 /// A URL without its password and query, which may hold secrets.
@@ -23,17 +25,19 @@ pub fn fetch(url: &Uri) -> Result<PathBuf> {
     let path = cache_entry(&url.to_string())?;
     if !path.exists() {
         note(format_args!("Downloading {} to {}.", shown(url), path.display()));
-        download(url, &path).with_context(|| format!("cannot download {}", shown(url)))?;
+        download(|| agent().get(url), &path)
+            .with_context(|| format!("cannot download {}", shown(url)))?;
     }
     Ok(path)
 }
 
-fn download(url: &Uri, path: &Path) -> Result<()> {
+/// Saves the answer to `request` at `path`, which appears only when it is whole.
+pub fn download(request: impl Fn() -> RequestBuilder<WithoutBody>, path: &Path) -> Result<()> {
     let [partial, version] =
         [".partial", ".version"].map(|suffix| files::with_suffix(path, suffix));
     let mut file = files::open_exclusively(&partial)?;
     let mut kept = file.metadata()?.len();
-    let request = || agent().get(url).header(header::ACCEPT_ENCODING, "identity");
+    let request = || request().header(header::ACCEPT_ENCODING, "identity");
     // The server sends the rest only if its file is still the one that was begun.
     let mut response = match fs::read_to_string(&version) {
         Ok(begun) if kept > 0 && !begun.is_empty() => request()
@@ -56,8 +60,10 @@ fn download(url: &Uri, path: &Path) -> Result<()> {
         fs::write(&version, validator.map_or(&[][..], |value| value.as_bytes()))?;
     }
 
-    let mut transfer =
-        Transfer::new(kept, response.body().content_length().map(|rest| kept + rest));
+    let total = response.body().content_length().map(|rest| kept + rest);
+    let share = |bytes: u64| total.map(|total| bytes as f64 / total as f64);
+    let mut progress =
+        Progress::new("download", "kB").resumed_at(kept / 1000, share(kept).unwrap_or(0.0));
     let (mut body, mut buffer) = (response.into_body().into_reader(), vec![0; 1 << 16]);
     loop {
         ensure!(!interrupt::requested(), "it was stopped; run the command again to go on");
@@ -67,7 +73,8 @@ fn download(url: &Uri, path: &Path) -> Result<()> {
             break;
         }
         file.write_all(&buffer[..read])?;
-        transfer.advance(read);
+        kept += read as u64;
+        progress.update(kept / 1000, share(kept), String::new);
     }
     file.sync_data()?;
     fs::rename(partial, path)?;

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::Config;
 use super::run_folder::{Record, RunFolder, Saved, State};
-use super::schedule::{self, Schedule, Stage};
+use super::schedule::{self, Stage};
 use super::step::{Diverged, Slicing, step};
 use crate::chess::Label;
 use crate::data::Loader;
@@ -151,7 +151,7 @@ impl Run {
         let loader = Loader::open(&config.data.train, config.train.seed)?;
         let validation = loader
             .validation(config.data.validation.as_deref(), config.data.validation_positions)?;
-        check_data(&config, &*model, &loader, &validation)?;
+        check_data(&*model, &loader)?;
         let (folder, saved) = RunFolder::open(&folder, resume)?;
 
         let has_untrained_value =
@@ -182,7 +182,9 @@ impl Run {
             ));
         }
         if validation.is_empty() {
-            warn("there are no validation positions, so the run will have no best checkpoint");
+            warn(
+                "there are no validation positions, so the run will have no best checkpoint, plateau or early stop",
+            );
         }
         if state.step > 0 {
             note(format_args!("Resuming from step {}.", count(state.step)));
@@ -262,20 +264,10 @@ impl Run {
     }
 }
 
-/// Refuses data from which the model would learn nothing, or that cannot serve the settings.
-fn check_data(
-    config: &Config,
-    model: &dyn Model,
-    loader: &Loader,
-    validation: &[Label],
-) -> Result<()> {
-    let train = &config.train;
-    ensure!(
-        !validation.is_empty() || (train.patience.is_none() && train.schedule != Schedule::Plateau),
-        "train.patience and the plateau schedule need validation positions, and there are none"
-    );
+/// Refuses data from which the model would learn nothing.
+fn check_data(model: &dyn Model, loader: &Loader) -> Result<()> {
     let (has_policy, has_value) = model.heads();
-    for pick in loader.pick(&mut vec![0; config.data.train.len()], LABELS_CHECKED) {
+    for pick in loader.pick(&mut vec![0; loader.sources().count()], LABELS_CHECKED) {
         let Label { best, score, .. } = loader.label(pick, false)?;
         if (has_policy && best.is_some()) || (has_value && score.is_some()) {
             return Ok(());

@@ -37,7 +37,7 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in ({"Content-Length": len(body)} | (headers or {})).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body[:sent])
+        self.wfile.write(body[: 0 if self.command == "HEAD" else sent])
 
     def body(self):
         self.server.requests.append((self.path, self.headers))
@@ -61,6 +61,8 @@ class Handler(BaseHTTPRequestHandler):
         first, last = int(asked[1]), int(asked[2] or len(content) - 1)
         headers["Content-Range"] = f"bytes {first}-{last}/{len(content)}"
         self.reply(content[first : last + 1], 206, headers)
+
+    do_HEAD = do_GET
 
     def do_PUT(self):
         self.server.parts[self.path] = self.body()

@@ -162,9 +162,13 @@ class Browser(SandboxTest):
         self.assertEqual(list(saved.mainline_moves()), list(original.mainline_moves()))
 
     def test_the_networks_thoughts_are_shown_and_can_be_hidden(self):
-        expect(self.page.locator("#verdicts")).to_have_text(re.compile("Network: .*Stockfish: ", re.S))
+        expect(self.page.locator("#verdicts")).to_have_text(
+            re.compile("Network: .*Stockfish: ", re.S)
+        )
         arrows = self.page.locator(".cg-shapes line")
-        self.assertGreater(len(set(arrows.evaluate_all("all => all.map(a => a.getAttribute('stroke-width'))"))), 1)
+        self.assertGreater(
+            len(set(arrows.evaluate_all("all => all.map(a => a.getAttribute('stroke-width'))"))), 1
+        )
         self.page.hover("#candidates tr:first-child")
         expect(arrows).to_have_count(1)
         expect(self.page.locator("square.gaze-4").first).to_be_visible()

@@ -20,9 +20,10 @@ class Hub(SandboxTest):
 
     def test_the_official_client_can_upload_to_the_stand_in(self):
         upload = (
-            "import sys, huggingface_hub as hub; hub.create_repo(sys.argv[1]);"
-            "hub.create_commit(sys.argv[1], commit_message='m', operations=["
-            "hub.CommitOperationAdd('a', b'text'), hub.CommitOperationAdd('b', bytes(int(sys.argv[2])))])"
+            "import sys; from huggingface_hub import CommitOperationAdd as Add, HfApi;"
+            "files = [Add('a', b'text'), Add('b', bytes(int(sys.argv[2])))]; hub = HfApi();"
+            "hub.create_repo(sys.argv[1]);"
+            "hub.create_commit(sys.argv[1], files, commit_message='m')"
         )
         quiet = {"HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
         for name, self.hub.part_size, size in [("me/whole", None, 900), ("me/parts", 80, 901)]:

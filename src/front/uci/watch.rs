@@ -39,8 +39,12 @@ impl Commands {
         Self { arriving, deferred: VecDeque::new() }
     }
 
+    /// A command that had to wait for a search has its time counted from now.
     pub fn next(&mut self) -> Option<Command> {
-        self.deferred.pop_front().or_else(|| self.arriving.recv().ok())
+        self.deferred
+            .pop_front()
+            .map(|(text, _)| (text, Instant::now()))
+            .or_else(|| self.arriving.recv().ok())
     }
 }
 

@@ -21,7 +21,7 @@ use self::http::{Reply, Request};
 use self::insight::Insight;
 use self::table::{NewGame, Opponents, Table};
 use self::trainer::Trainer;
-use crate::engine::{Level, NeuralPlayer, SearchOptions};
+use crate::engine::{NeuralPlayer, SearchOptions};
 
 macro_rules! files {
     ($($name:literal),*) => {
@@ -49,8 +49,6 @@ const FILES: [(&str, &str); 14] = files![
 pub struct Options {
     /// The network, as it plays where a game names no level.
     pub player: NeuralPlayer,
-    /// The level that `player` has, unless its settings are its own.
-    pub level: Option<Level>,
     pub learning: PathBuf,
     pub runs: Vec<PathBuf>,
     pub stockfish: Option<PathBuf>,
@@ -75,9 +73,9 @@ struct MoveRequest {
 
 /// Answers requests for as long as the program runs.
 pub fn serve(listener: &TcpListener, options: Options) -> Result<()> {
-    let Options { player, level, learning, runs, stockfish } = options;
+    let Options { player, learning, runs, stockfish } = options;
     let insight = Insight::new(player.with_options(SearchOptions::default()), stockfish);
-    let opponents = Opponents { network: player, level, learning: learning.clone() };
+    let opponents = Opponents { network: player, learning: learning.clone() };
     let app = App {
         table: Mutex::new(Table::new(NewGame::default(), &opponents)?),
         opponents,
@@ -178,7 +176,7 @@ impl App {
         let mut state = table.state();
         state["warning"] = table.session.teach().err().map(|error| format!("{error:#}")).into();
         state["learning"] = self.trainer.statistics();
-        state["hasOwnLevel"] = self.opponents.level.is_none().into();
+        state["hasOwnLevel"] = self.opponents.level().is_none().into();
         state["hasStockfish"] = self.insight.has_stockfish().into();
         Ok(state)
     }

@@ -19,7 +19,6 @@ const MAX_IMPORTED_PLIES: usize = 1000;
 /// Whom a game can be played against. A request can name no file or program.
 pub struct Opponents {
     pub network: NeuralPlayer,
-    pub level: Option<Level>,
     pub learning: PathBuf,
 }
 
@@ -63,12 +62,17 @@ pub struct NewGame {
 }
 
 impl Opponents {
+    /// The level of a game that names none, unless the network was given settings of its own.
+    pub fn level(&self) -> Option<Level> {
+        self.network.options().level()
+    }
+
     /// The player, and what the page calls it.
     fn seat(
         &self,
         Opponent { opponent, difficulty }: Opponent,
     ) -> Result<(Box<dyn Player>, String)> {
-        let level = difficulty.or(self.level);
+        let level = difficulty.or(self.level());
         if opponent == Kind::Classic {
             let level = level.unwrap_or(Level::Medium);
             let options = classic::Options {
@@ -134,7 +138,7 @@ impl Table {
                 ),
             };
         }
-        let opponent = Opponent { difficulty: first.difficulty.or(opponents.level), ..first };
+        let opponent = Opponent { difficulty: first.difficulty.or(opponents.level()), ..first };
         Ok(Self {
             session: Session::between(game, seats, rand::random()),
             opponent,
