@@ -50,5 +50,5 @@ for run in "${runs[@]}"; do
     cat "$model.json"
     "$chessformer" eval --json --model "$model" positions "$shards"
     "$chessformer" eval --json --model "$model" puzzles "$puzzles"
-    "$chessformer" eval --json --model "$model" --games 60
+    "$chessformer" eval --json --model "$model" --games 40
 done

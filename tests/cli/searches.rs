@@ -136,8 +136,7 @@ fn a_search_takes_a_draw_by_repetition_only_when_it_is_behind() {
 
 #[test]
 fn mcts_goes_on_from_its_last_tree_and_only_in_the_same_game() {
-    let options =
-        SearchOptions { nodes: Some(200), temperature: 1e-3, ..SearchOptions::of(Search::Mcts) };
+    let options = SearchOptions { nodes: Some(200), ..SearchOptions::of(Search::Mcts) };
     let (mut player, start) = (built_in(options), Game::default());
     let mut search = |game: &Game, id, nodes| {
         let options = SearchOptions { nodes: Some(nodes), ..options };

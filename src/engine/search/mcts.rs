@@ -14,6 +14,8 @@ const VISITS_PER_LEAF: u32 = 12;
 const LARGEST_BATCH: u32 = 32;
 /// Ends a search whose visits keep reaching draws, which cost no evaluation.
 const VISITS_PER_NODE: usize = 4;
+/// What a factor of `e` in visits is worth. In a short search, visits lag behind what is known.
+const VALUE_OF_VISITS: f32 = 0.2;
 /// Far beyond any line that matters, and short enough for the stack.
 const MOST_PLIES: usize = 200;
 
@@ -42,9 +44,8 @@ pub async fn search(
     let lines = task.lines.min(root.edges.len());
     loop {
         let left = oracle.room().min(most_nodes.saturating_mul(VISITS_PER_NODE) - visits);
-        let has_answer = root.proof.is_some()
-            || (task.options.temperature == 0.0 && lines == 1 && leads_by(&root, left));
-        if left == 0 || size >= capacity || (has_answer && root.children.len() >= lines) {
+        let is_solved = root.proof.is_some() && root.children.len() >= lines;
+        if left == 0 || size >= capacity || is_solved {
             break;
         }
         let wanted = if oracle.has_dear_policies() {
@@ -84,15 +85,6 @@ fn settle(leaf: &mut Node, evaluation: Evaluation) -> f32 {
     let value = evaluation.value;
     leaf.expand(evaluation);
     value
-}
-
-/// Whether `left` more visits could not change the choice.
-fn leads_by(root: &Node, left: usize) -> bool {
-    let open = root.children.iter().filter(|child| child.mate_in().is_none());
-    let mut visits: Vec<usize> = open.map(|child| child.visits as usize).collect();
-    visits.sort_unstable();
-    let (first, second) = (visits.pop().unwrap_or(0), visits.pop().unwrap_or(0));
-    first - second > left
 }
 
 /// Makes up to `wanted` visits with one batch, and returns how many nodes that added. The first
@@ -171,7 +163,7 @@ fn descend(
     (path, reached)
 }
 
-/// A move is preferred as it was visited.
+/// A move is preferred for its visits and for its value.
 fn findings(oracle: &Oracle, root: &Node, game: &mut Game) -> Findings {
     let mut lines = Vec::new();
     for (edge, &(legal, prior)) in root.edges.iter().enumerate() {
@@ -180,8 +172,7 @@ fn findings(oracle: &Oracle, root: &Node, game: &mut Game) -> Findings {
                 Line::to_mate(expected_line(legal, child, game), plies + 1)
             }
             Some(child) => {
-                // The value settles a tie in visits.
-                let preference = (child.visits as f32 - 0.4 * child.value()).ln();
+                let preference = (child.visits as f32).ln() - child.value() / VALUE_OF_VISITS;
                 Line::new(expected_line(legal, child, game), -child.value(), preference)
             }
             // An untried move is better than being mated, and no more.

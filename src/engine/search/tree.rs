@@ -6,11 +6,11 @@ use crate::chess::Game;
 use crate::engine::Evaluation;
 
 /// How much an untried or seldom tried move is favoured for its probability.
-const EXPLORATION: f32 = 1.5;
+const EXPLORATION: f32 = 0.85;
 /// How much worse than its position an untried move is taken to be, once the likely ones are tried.
-const FIRST_PLAY_REDUCTION: f32 = 0.3;
+const FIRST_PLAY_REDUCTION: f32 = 0.2;
 /// Flattens the policy, which was taught to play a move and not to doubt it.
-const POLICY_TEMPERATURE: f32 = 1.4;
+const POLICY_TEMPERATURE: f32 = 1.6;
 
 /// What the rules have settled about a position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
