@@ -42,9 +42,7 @@ impl Args {
         match self.input.join(" ").as_str() {
             "" | "-" => analyst.report_standard_input(),
             name if Path::new(name).exists() || !name.contains(' ') => {
-                analyst.report_file(Path::new(name))?;
-                suggest(global, &format!("serve{}", self.network.model_option()));
-                Ok(())
+                analyst.report_file(Path::new(name))
             }
             text => match parse_fen(text) {
                 Ok(parsed) => analyst.report(&[Game::new(parsed.position)]),
@@ -56,6 +54,8 @@ impl Args {
                         .with_context(|| format!("{text:?} is neither a file nor a legal FEN"))
                 }
             },
-        }
+        }?;
+        suggest(global, &format!("serve{}", self.network.model_option()));
+        Ok(())
     }
 }

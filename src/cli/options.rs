@@ -72,7 +72,7 @@ pub struct Network {
     /// none (one pass of the network), value, beam, negamax or mcts [default: none; mcts in play,
     /// in uci and to annotate games]
     #[arg(long, global = true)]
-    search: Option<Search>,
+    pub search: Option<Search>,
     /// The most network evaluations for one move [default: 400 for mcts]
     #[arg(long, global = true, value_name = "N")]
     nodes: Option<NonZeroUsize>,
@@ -111,9 +111,14 @@ impl Network {
         }
     }
 
-    /// The longest that a person is kept waiting, unless they said how far to search.
+    /// Whether the user said how far to search.
+    pub fn has_budget(&self) -> bool {
+        self.nodes.is_some() || self.depth.is_some()
+    }
+
+    /// The longest that a person is kept waiting.
     pub fn patience(&self) -> Option<Duration> {
-        (self.nodes.is_none() && self.depth.is_none()).then_some(PATIENCE)
+        (!self.has_budget()).then_some(PATIENCE)
     }
 
     /// What another command needs in order to use the same model.

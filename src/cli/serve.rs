@@ -36,7 +36,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<()> {
-        let player = self.network.player(Level::Medium.options(), &global.compute()?)?;
+        // Whoever names a search or a budget gets the rest as in `play`.
+        let asks_for_search = self.network.search.is_some() || self.network.has_budget();
+        let level = if asks_for_search { Level::Max } else { Level::Medium };
+        let player = self.network.player(level.options(), &global.compute()?)?;
         // Stockfish is optional, unless it was asked for by name.
         let stockfish = match locate(global.engine.as_deref()) {
             Err(error) if global.engine.is_some() => return Err(error),

@@ -91,9 +91,14 @@ impl FromStr for PlayerSpec {
     fn from_str(text: &str) -> Result<Self> {
         let (kind, rest) = text.split_once(':').unwrap_or((text, ""));
         let kind = kind.trim().to_ascii_lowercase();
-        let mut parts = rest.split(',').map(str::trim);
+        let mut parts = rest.split(',').map(str::trim).peekable();
         let has_path = kind == "uci" || kind == "model";
-        let path = has_path.then(|| parts.next()).flatten().filter(|path| !path.is_empty());
+        // `model:search=mcts` is the built-in model.
+        let is_path = |part: &&str| {
+            has_path
+                && (!part.contains('=') || part.contains(['/', '\\']) || Path::new(part).exists())
+        };
+        let path = parts.next_if(is_path).filter(|path| !path.is_empty());
         let mut settings = settings(parts);
         let random = settings.extract_if(.., |(key, _)| key == "random").last();
         let player = match kind.as_str() {
@@ -230,6 +235,13 @@ mod tests {
             (
                 "uci:C:\\engine.exe,depth=2",
                 engine(Some("C:\\engine.exe"), Strength::Full, Budget::Depth(2)),
+            ),
+            (
+                "model:search=mcts",
+                PlayerSpec::Model {
+                    source: "builtin".into(),
+                    options: SearchOptions::of(Search::Mcts),
+                },
             ),
             (
                 "model:hf:a/b,search=value,nodes=9,temperature=0.5,raw",

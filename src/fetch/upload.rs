@@ -1,6 +1,7 @@
 //! A folder's files as one commit to a model on the Hub, with large files sent by Git LFS.
 
 use std::collections::BTreeMap;
+use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,13 +11,13 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use ureq::Body;
 use ureq::http::{Response, StatusCode, header};
+use ureq::{Body, SendBody};
 
 use super::hub::repository;
 use super::{Hub, agent};
 use crate::support::files;
-use crate::support::progress::{count, note};
+use crate::support::progress::{Progress, count, note};
 
 const JSON: &str = "application/json";
 const LFS_JSON: &str = "application/vnd.git-lfs+json";
@@ -30,6 +31,27 @@ struct Action {
     /// For an upload in parts: `chunk_size`, and a URL under each part's number.
     #[serde(default)]
     header: BTreeMap<String, String>,
+}
+
+/// The bytes of a large file on their way, one part after another.
+struct Sending<'a> {
+    rest: &'a [u8],
+    sent: usize,
+    total: usize,
+    progress: Progress,
+}
+
+impl Read for Sending<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.rest.read(buffer)?;
+        self.sent += read;
+        self.progress.update(
+            self.sent as u64 / 1000,
+            Some(self.sent as f64 / self.total as f64),
+            String::new,
+        );
+        Ok(read)
+    }
 }
 
 impl Hub {
@@ -96,7 +118,17 @@ impl Hub {
             self.censored(&answer["error"].to_string())
         );
         let action = |name: &str| Option::<Action>::deserialize(&answer["actions"][name]);
-        let put = |url: &str, bytes: &[u8]| self.checked(agent().put(url).send(bytes)?);
+        let mut sending = Sending {
+            rest: &[],
+            sent: 0,
+            total: bytes.len(),
+            progress: Progress::new("upload", "kB"),
+        };
+        let mut put = |url: &str, part| {
+            sending.rest = part;
+            let request = agent().put(url).header(header::CONTENT_LENGTH, part.len());
+            self.checked(request.send(SendBody::from_reader(&mut sending))?)
+        };
         match &action("upload")? {
             Some(Action { href, header }) if let Some(size) = header.get("chunk_size") => {
                 let urls: BTreeMap<u64, &String> =

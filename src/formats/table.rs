@@ -4,7 +4,7 @@ use shakmaty::{Chess, Position};
 
 use super::evaluations::{Evaluations, Line};
 use super::{Annotation, Item, PgnGame, Rejection};
-use crate::chess::{Game, Label, Puzzle, Score, Situation, parse_fen, parse_uci};
+use crate::chess::{Game, Label, Puzzle, Score, Situation, parse_fen, parse_move, parse_uci};
 
 /// What a missing column reads as: an empty field.
 const ABSENT: usize = usize::MAX;
@@ -162,7 +162,10 @@ fn label([fen, best, value, repetitions, depth]: [&str; 5]) -> Result<Annotation
     let teaches_value_alone =
         best == CLAIM_DRAW && score.is_some() && !position.legal_moves().is_empty();
     let best = (!teaches_value_alone)
-        .then(|| parse_uci(&position, best))
+        .then(|| {
+            parse_uci(&position, best)
+                .or_else(|error| parse_move(&position, best).map_err(|_| error))
+        })
         .transpose()
         .map_err(Rejection::of_move)?;
     let situation =

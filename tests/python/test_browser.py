@@ -52,16 +52,19 @@ class Browser(SandboxTest):
     def expect_board(self, board):
         """The pieces as they are drawn, and not only as the server holds them."""
         expect(self.page.locator("#fen")).to_have_value(board.fen())
-        expect(self.page.locator("#board piece.anim, #board piece.fading")).to_have_count(0)
-        drawn = self.page.locator("cg-board piece").evaluate_all(
-            "pieces => pieces.map(piece => [piece.cgKey, piece.className])"
-        )
         expected = {
             chess.square_name(square): f"{chess.COLOR_NAMES[piece.color]} {name}"
             for square, piece in board.piece_map().items()
             for name in [chess.piece_name(piece.piece_type)]
         }
-        self.assertEqual(dict(drawn), expected)
+        pieces = self.page.locator("cg-board piece")
+        # A piece that is still moving or fading has a further class.
+        for _ in range(400):
+            drawn = pieces.evaluate_all("all => all.map(piece => [piece.cgKey, piece.className])")
+            if sorted(map(tuple, drawn)) == sorted(expected.items()):
+                return
+            self.page.wait_for_timeout(50)
+        self.fail(f"the board shows {drawn}")
 
     def point(self, square):
         box = self.page.locator("cg-board").bounding_box()

@@ -11,8 +11,9 @@ use anyhow::{Result, bail, ensure};
 use super::options::{Global, Network};
 use super::output::{print, suggest};
 use crate::arena::{self, Book, Conditions, Sprt, matches, tournament};
-use crate::engine::{Player, PlayerSpec, Resources, SearchOptions};
+use crate::engine::{Player, PlayerSpec, Resources, Search, SearchOptions};
 use crate::formats::{Inputs, PgnFile};
+use crate::support::progress::warn;
 use crate::support::{files, interrupt};
 
 const LADDER_GAMES: u64 = 100;
@@ -169,10 +170,14 @@ impl Args {
     }
 
     fn player(&self, resources: &Resources) -> Result<Box<dyn Player>> {
-        match &self.player {
-            Some(spec) => spec.start(resources),
-            None => Ok(Box::new(self.network.player(SearchOptions::default(), resources.compute)?)),
+        if let Some(spec) = &self.player {
+            return spec.start(resources);
         }
+        let player = self.network.player(SearchOptions::default(), resources.compute)?;
+        if self.network.has_budget() && player.options().search == Search::None {
+            warn("--nodes and --depth have no effect on one pass; add --search mcts");
+        }
+        Ok(Box::new(player))
     }
 
     fn games_or(&self, default: u64) -> u64 {

@@ -19,7 +19,7 @@ use crate::stockfish::{Budget, Engine, Launcher};
 
 /// The likeliest moves, which get a value and the pieces that they attend to.
 const MOVES_EXAMINED: usize = 6;
-const REVIEW_NODES: usize = 64;
+const REVIEW_NODES: usize = 200;
 const STOCKFISH_BUDGET: Budget = Budget::Nodes(100_000);
 
 #[derive(Deserialize)]
