@@ -10,4 +10,4 @@ rungs=(random)
 for share in 0.85 0.7 0.55 0.4 0.25 0.1; do rungs+=("stockfish:skill=0,random=$share"); done
 for level in {0..10}; do rungs+=("stockfish:skill=$level"); done
 
-exec "${CHESSFORMER:-chessformer}" eval tournament "${rungs[@]}" --reach 2 --games "${1:-100}" "${@:2}"
+exec "${CHESSFORMER:-chessformer}" eval tournament "${rungs[@]}" --reach 2 --games "${1:-60}" "${@:2}"
