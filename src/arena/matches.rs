@@ -90,7 +90,8 @@ pub fn up_the_ladder(
         if matches.get(at).is_none_or(|played| played.opponent_elo != Some(rung_elo)) {
             matches.insert(at, MatchResult { opponent_elo: Some(rung_elo), ..Default::default() });
         }
-        let round = if done < ROUND || elo.is_none() { FIRST_ROUND } else { ROUND }.min(games - done);
+        let round =
+            if done < ROUND || elo.is_none() { FIRST_ROUND } else { ROUND }.min(games - done);
         referee.play([player, &mut *rung.start(resources)?], round, &mut matches[at])?;
         done += round;
     }
