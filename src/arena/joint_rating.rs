@@ -11,16 +11,42 @@ const LONGEST_STEP: f64 = 200.0;
 /// The slope of the log-odds in Elo.
 const SLOPE: f64 = LN_10 / 400.0;
 
+/// `first`, and then every player that a chain of `leads` comes to.
+fn reached(players: usize, first: usize, leads: impl Fn(usize, usize) -> bool) -> Vec<usize> {
+    let mut found = vec![first];
+    while let Some(next) = (0..players)
+        .find(|other| !found.contains(other) && found.iter().any(|&known| leads(known, *other)))
+    {
+        found.push(next);
+    }
+    found
+}
+
+/// The players that can be only so far above `anchor`, and those that can be only so far below it.
+/// A clean sweep between two groups leaves their distance open on one side.
+fn bounded_from(table: &[Vec<Results>], anchor: usize) -> [Vec<usize>; 2] {
+    let scored = |player: usize, against: usize| table[player][against].points() > 0.0;
+    [
+        reached(table.len(), anchor, scored),
+        reached(table.len(), anchor, |known, other| scored(other, known)),
+    ]
+}
+
+/// The first of the players from which the most others are at a measured distance.
+pub fn best_anchor(table: &[Vec<Results>]) -> usize {
+    let measured = |&player: &usize| {
+        let [capped, floored] = bounded_from(table, player);
+        capped.iter().filter(|other| floored.contains(other)).count()
+    };
+    (0..table.len()).rev().max_by_key(measured).unwrap_or(0)
+}
+
 /// For each row of a cross table, a number to rank it by and its rating, with `anchor` fixed at
 /// `anchor_elo`. Each interval is that of the distance from the anchor. A player that no games
 /// connect with the anchor has no rating.
 pub fn fit_together(table: &[Vec<Results>], anchor: usize, anchor_elo: f64) -> Vec<(f64, Rating)> {
-    let mut fitted = vec![anchor];
-    while let Some(next) = (0..table.len()).find(|player| {
-        !fitted.contains(player) && fitted.iter().any(|&known| table[known][*player].games() > 0)
-    }) {
-        fitted.push(next);
-    }
+    let fitted = reached(table.len(), anchor, |known, other| table[known][other].games() > 0);
+    let [capped, floored] = bounded_from(table, anchor);
     let opponents = |player: usize| table[player].iter().filter(|r| r.games() > 0).count() as f64;
     let (mut elos, mut covariance) = (vec![anchor_elo; fitted.len()], Vec::new());
     for _ in 0..ROUNDS {
@@ -51,9 +77,7 @@ pub fn fit_together(table: &[Vec<Results>], anchor: usize, anchor_elo: f64) -> V
     let mut ratings = vec![(f64::MIN, Rating::default()); table.len()];
     for (row, (&player, elo)) in fitted.iter().zip(elos).enumerate() {
         let margin = row.checked_sub(1).map_or(0.0, |row| Z_95 * covariance[row][row].sqrt());
-        let total: Results = table[player].iter().copied().sum();
-        let [scored, conceded] =
-            [total.wins, total.losses].map(|n| row == 0 || n + total.draws > 0);
+        let [scored, conceded] = [&floored, &capped].map(|bounded| bounded.contains(&player));
         let rounded = |elo: f64| (elo * 10.0).round() / 10.0 + 0.0;
         ratings[player] = (
             elo,
@@ -104,6 +128,14 @@ mod tests {
             assert!((rating.elo.unwrap() - elo).abs() < 0.2, "{rating}");
             assert!((rating.elo_high.unwrap() - elo - margin).abs() < 0.3, "{rating}");
         }
+    }
+
+    #[test]
+    fn players_that_all_sweep_the_anchor_have_no_upper_bound() {
+        let ratings = fit(3, &[(1, 0, 8, 0), (2, 0, 8, 0), (1, 2, 6, 2)]);
+        assert!(
+            ratings[1..].iter().all(|rating| rating.elo_low.is_some() && rating.elo_high.is_none())
+        );
     }
 
     #[test]

@@ -40,6 +40,7 @@ pub fn nearest(elo: f64) -> (PlayerSpec, f64) {
 }
 
 /// The rating of a rung, or what Stockfish claims for `UCI_Elo` at the ladder's budget.
+/// Beating random play says so little that it has a rating only in a climb.
 pub fn rating_of(player: &PlayerSpec) -> Option<f64> {
     match player {
         PlayerSpec::Engine {
@@ -47,6 +48,7 @@ pub fn rating_of(player: &PlayerSpec) -> Option<f64> {
             strength: Strength::Elo(elo),
             budget: Budget::Nodes(LADDER_NODES),
         } => Some(f64::from(*elo)),
+        PlayerSpec::Random => None,
         _ => rungs().find(|(rung, _)| rung == player).map(|(_, elo)| elo),
     }
 }

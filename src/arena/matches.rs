@@ -99,9 +99,7 @@ pub fn up_the_ladder(
 }
 
 fn unplayed(opponent: &PlayerSpec) -> MatchResult {
-    // Beating random play says little, so outside a climb it gives only a difference.
-    let opponent_elo = ladder::rating_of(opponent).filter(|_| *opponent != PlayerSpec::Random);
-    MatchResult { opponent_elo, ..Default::default() }
+    MatchResult { opponent_elo: ladder::rating_of(opponent), ..Default::default() }
 }
 
 /// The rating from the rated opponents; or, with `true`, the difference from the unrated ones.

@@ -14,7 +14,7 @@ mod sprt;
 pub mod tournament;
 
 pub use game_loop::{Finished, Fixture, play_games};
-use joint_rating::fit_together;
+use joint_rating::{best_anchor, fit_together};
 pub use openings::Book;
 pub use rating::{Rating, Results};
 pub use referee::{Conditions, MatchResult, Referee};

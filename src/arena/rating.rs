@@ -130,8 +130,8 @@ impl fmt::Display for Rating {
         };
         match (self.elo.map(show), self.elo_low.map(show), self.elo_high.map(show)) {
             (Some(elo), Some(low), Some(high)) => write!(f, "{elo} (95% interval {low} to {high})"),
-            (_, Some(low), _) => write!(f, "above {low} (every game won)"),
-            (_, _, Some(high)) => write!(f, "below {high} (every game lost)"),
+            (_, Some(low), _) => write!(f, "above {low} (a clean sweep)"),
+            (_, _, Some(high)) => write!(f, "below {high} (a clean sweep)"),
             _ => write!(f, "unknown"),
         }
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Conditions, MatchResult, Rating, Referee, Results, fit_together, ladder};
+use super::{Conditions, MatchResult, Rating, Referee, Results, best_anchor, fit_together, ladder};
 use crate::engine::{PlayerSpec, Resources};
 use crate::support::interrupt;
 
@@ -26,7 +26,7 @@ pub struct Standing {
 #[derive(Debug, Serialize)]
 pub struct Report {
     pub games: u64,
-    /// The player whose rating is fixed: a rung of the ladder, or else the first player, at 0.
+    /// The player whose rating is fixed: a rung of the ladder, or else one at 0.
     pub anchor: String,
     pub anchor_elo: f64,
     /// The anchor is a rung, played by another Stockfish version than the ladder was fitted with.
@@ -72,7 +72,7 @@ pub fn round_robin(
     let rung = (specs.iter().enumerate())
         .filter_map(|(index, spec)| Some((index, ladder::rating_of(spec)?)))
         .min_by_key(|(_, elo)| (elo - ladder::ANCHOR).abs() as u64);
-    let (anchor, anchor_elo) = rung.unwrap_or((0, 0.0));
+    let (anchor, anchor_elo) = rung.unwrap_or_else(|| (best_anchor(&table), 0.0));
     let ratings = fit_together(&table, anchor, anchor_elo);
     let mut order: Vec<usize> = (0..specs.len()).collect();
     order.sort_by(|&a, &b| ratings[b].0.total_cmp(&ratings[a].0));

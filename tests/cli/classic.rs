@@ -18,7 +18,8 @@ fn a_deeper_search_beats_a_shallower_one_and_both_beat_random_play() {
     let players: Vec<_> = standings.iter().map(|row| row["player"].as_str().unwrap()).collect();
     assert_eq!(players, ["classic (depth 2)", "classic (depth 1, temperature 1.5)", "random"]);
     assert!(standings.iter().all(|row| row["fallbacks"] == 0));
-    assert_eq!((&report["games"], &report["anchor"]), (&json!(36), &json!("random")));
+    let anchor = standings.iter().find(|row| row["player"] == report["anchor"]).unwrap();
+    assert_eq!((&report["games"], &anchor["elo"]), (&json!(36), &json!(0.0)));
     assert_eq!(standings[0]["against"][1]["wins"], standings[1]["against"][0]["losses"]);
 }
 
