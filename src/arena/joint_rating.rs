@@ -2,7 +2,7 @@
 
 use std::f64::consts::LN_10;
 
-use super::rating::{Z_95, expected_score};
+use super::rating::{Z_95, expected_score, to_a_tenth};
 use super::{Rating, Results};
 
 const ROUNDS: usize = 100;
@@ -78,13 +78,12 @@ pub fn fit_together(table: &[Vec<Results>], anchor: usize, anchor_elo: f64) -> V
     for (row, (&player, elo)) in fitted.iter().zip(elos).enumerate() {
         let margin = row.checked_sub(1).map_or(0.0, |row| Z_95 * covariance[row][row].sqrt());
         let [scored, conceded] = [&floored, &capped].map(|bounded| bounded.contains(&player));
-        let rounded = |elo: f64| (elo * 10.0).round() / 10.0 + 0.0;
         ratings[player] = (
             elo,
             Rating {
-                elo: (scored && conceded).then(|| rounded(elo)),
-                elo_low: scored.then(|| rounded(elo - margin)),
-                elo_high: conceded.then(|| rounded(elo + margin)),
+                elo: (scored && conceded).then(|| to_a_tenth(elo)),
+                elo_low: scored.then(|| to_a_tenth(elo - margin)),
+                elo_high: conceded.then(|| to_a_tenth(elo + margin)),
             },
         );
     }

@@ -63,6 +63,11 @@ impl fmt::Display for Results {
     }
 }
 
+pub(super) fn to_a_tenth(elo: f64) -> f64 {
+    // Adding zero turns -0 into 0.
+    (elo * 10.0).round() / 10.0 + 0.0
+}
+
 /// The share of the points that a lead of `elo` gives.
 pub(super) fn expected_score(elo: f64) -> f64 {
     1.0 / (1.0 + 10f64.powf(-elo / 400.0))
@@ -109,8 +114,7 @@ impl Rating {
                 let middle = (low + high) / 2.0;
                 *(if surplus(middle) > 0.0 { &mut low } else { &mut high }) = middle;
             }
-            // Adding zero turns -0 into 0.
-            (low * 10.0).round() / 10.0 + 0.0
+            to_a_tenth(low)
         };
         let (scored, conceded) = (total.wins + total.draws > 0, total.losses + total.draws > 0);
         Self {

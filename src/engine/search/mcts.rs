@@ -8,7 +8,7 @@ use super::{Findings, Line, gives_mate, mating_move};
 use crate::chess::{Game, Situation};
 use crate::engine::Evaluation;
 
-const NODES: usize = 400;
+pub const NODES: usize = 400;
 /// A batch is this share of the visits so far, since its positions are chosen blind to each other.
 const VISITS_PER_LEAF: u32 = 12;
 const LARGEST_BATCH: u32 = 32;

@@ -43,6 +43,12 @@ impl<'a> Task<'a> {
     pub fn new(turn: Turn<'a>, options: SearchOptions) -> Self {
         Self { turn, options, only: &[], lines: 1, watcher: None }
     }
+
+    /// `evaluation` with only the moves that may be chosen.
+    fn narrowed(&self, mut evaluation: Evaluation) -> Evaluation {
+        evaluation.policy.retain(|(legal, _)| self.only.is_empty() || self.only.contains(legal));
+        evaluation
+    }
 }
 
 /// Follows a search from outside, as a clock or a person does.
@@ -120,11 +126,10 @@ fn mating_move(position: &Chess) -> Option<Move> {
 /// What the network says of the task's position, and what the search then finds. `tree` is what
 /// earlier moves of the game have left.
 pub(super) async fn search(oracle: &Oracle<'_>, tree: &mut Tree) -> (Evaluation, Findings) {
-    let Task { turn: Turn { game, .. }, options, only, .. } = oracle.task;
+    let Task { turn: Turn { game, .. }, options, .. } = oracle.task;
     // With no time for even one pass of the network, the classic evaluation answers.
     let evaluation = oracle.root().await.unwrap_or_else(|| classic::first_glance(game.position()));
-    let mut root = evaluation.clone();
-    root.policy.retain(|(legal, _)| only.is_empty() || only.contains(legal));
+    let root = oracle.task.narrowed(evaluation.clone());
     let findings = match options.search {
         Search::None => None,
         Search::Value => value::search(oracle, &root).await,

@@ -43,7 +43,7 @@ pub struct Insight {
 }
 
 impl Insight {
-    pub fn new(network: NeuralPlayer, program: Option<PathBuf>) -> Self {
+    pub fn new(network: &NeuralPlayer, program: Option<PathBuf>) -> Self {
         let examining =
             SearchOptions { top_k: Some(MOVES_EXAMINED), ..SearchOptions::of(Search::Value) };
         let reviewing =

@@ -21,7 +21,7 @@ use self::http::{Reply, Request};
 use self::insight::Insight;
 use self::table::{NewGame, Opponents, Table};
 use self::trainer::Trainer;
-use crate::engine::{NeuralPlayer, SearchOptions};
+use crate::engine::NeuralPlayer;
 
 macro_rules! files {
     ($($name:literal),*) => {
@@ -74,7 +74,7 @@ struct MoveRequest {
 /// Answers requests for as long as the program runs.
 pub fn serve(listener: &TcpListener, options: Options) -> Result<()> {
     let Options { player, learning, runs, stockfish } = options;
-    let insight = Insight::new(player.with_options(SearchOptions::default()), stockfish);
+    let insight = Insight::new(&player, stockfish);
     let opponents = Opponents { network: player, learning: learning.clone() };
     let app = App {
         table: Mutex::new(Table::new(NewGame::default(), &opponents)?),
