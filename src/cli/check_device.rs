@@ -2,12 +2,12 @@ use anyhow::{Result, ensure};
 
 use super::options::Global;
 use super::output::{print, suggest};
-use crate::ops::Compute;
+use crate::ops::{Compute, Precision};
 use crate::train::device_check::{Comparison, compare_with_cpu};
 
 /// Compare a device's outputs and gradients with the CPU's, for every architecture
 ///
-/// With --device cpu it rehearses: the code that a GPU would run is run on the CPU.
+/// With --device cpu it rehearses: the plain candle definitions are run on the CPU.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -17,7 +17,11 @@ pub struct Args {}
 impl Args {
     pub fn run(self, global: &Global) -> Result<()> {
         let asked = global.compute()?;
-        let compute = if asked.is_gpu() || asked.is_bf16() { asked } else { Compute::REFERENCE };
+        let compute = if asked.is_gpu() || asked.precision() != Precision::F32 {
+            asked
+        } else {
+            Compute::REFERENCE
+        };
         let comparisons = compare_with_cpu(&compute)?;
         let mut lines =
             vec![format!("Relative differences of {compute} from the CPU kernels in f32:")];

@@ -18,13 +18,13 @@ pub const MAX_THREADS: i64 = 1024;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
-    /// Where networks run: auto, cpu or cuda[:N]
+    /// Where networks run: auto, cpu, cuda[:N] or metal
     #[arg(long, global = true, default_value = "auto")]
     device: DeviceChoice,
     /// Threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u16).range(1..=MAX_THREADS))]
     threads: Option<u16>,
-    /// The type of matrix products: auto, f32 or bf16
+    /// The type of matrix products: auto, f32, bf16, or on a GPU also tf32 or f16
     #[arg(long, global = true, default_value = "auto")]
     precision: Precision,
     /// The Stockfish program [default: $STOCKFISH, else found on PATH or in /usr/games]

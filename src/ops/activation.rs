@@ -21,7 +21,7 @@ impl Op for Scale {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        &tensors[self.x] * f64::from(self.factor)
+        &tensors.get(self.x)? * f64::from(self.factor)
     }
 
     fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {
@@ -44,7 +44,7 @@ impl Op for Relu {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        tensors[self.0].relu()
+        tensors.get(self.0)?.relu()
     }
 
     fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {
@@ -73,7 +73,7 @@ impl Op for Gelu {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        tensors[self.0].gelu_erf()
+        tensors.get(self.0)?.gelu_erf()
     }
 
     /// The memo is the slope, which shares its exponential with the value.
@@ -113,7 +113,7 @@ impl Op for SwiGlu {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        candle_nn::ops::swiglu(&tensors[self.0])
+        candle_nn::ops::swiglu(&tensors.get(self.0)?)
     }
 
     fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {

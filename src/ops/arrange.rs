@@ -17,7 +17,7 @@ impl Op for Input {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        Tensor::from_slice(&self.values, self.shape(), tensors.nodes[0].device())
+        Tensor::from_slice(&self.values, self.shape(), tensors.device)
     }
 
     fn forward(&self, _: &Values, _: &mut Buffer) -> Buffer {
@@ -39,7 +39,7 @@ impl Op for Reshape {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        tensors[self.x].reshape(self.shape())
+        tensors.get(self.x)?.reshape(self.shape())
     }
 
     fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {
@@ -66,9 +66,9 @@ impl Op for Pick {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        let x = tensors[self.x].reshape((self.x.size(), 1))?;
+        let x = tensors.get(self.x)?.reshape((self.x.size(), 1))?;
         let picked = x.index_select(&Tensor::new(&self.places[..], x.device())?, 0)?;
-        self.onto.into_iter().try_fold(picked, |sum, onto| sum + &tensors[onto])
+        self.onto.into_iter().try_fold(picked, |sum, onto| sum + &tensors.get(onto)?)
     }
 
     fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {

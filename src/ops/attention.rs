@@ -45,7 +45,7 @@ impl Attention {
         if self.queries == self.memory { self.memory.cols / 3 } else { self.queries.cols }
     }
 
-    fn head_width(&self) -> usize {
+    pub(super) fn head_width(&self) -> usize {
         self.width() / self.heads
     }
 
@@ -73,7 +73,7 @@ impl Attention {
         let (Pairing { queries, keys, .. }, width) = (&*self.pairing, self.width());
         // [rows, width] to [positions, heads, longest, head width]
         let split = |node: Node, first: usize, spans: &super::Spans| {
-            let padded = spans.pad(&tensors[node].narrow(1, first, width)?)?;
+            let padded = spans.pad(&tensors.get(node)?.narrow(1, first, width)?)?;
             let heads = padded.reshape((spans.count(), (), self.heads, self.head_width()))?;
             heads.transpose(1, 2)?.contiguous()
         };
@@ -82,7 +82,7 @@ impl Attention {
         let v = split(self.memory, self.memory.cols - width, keys)?;
         let mut scores = (q.matmul(&k.t()?)? * f64::from(self.scale()))?;
         if let Some(bias) = self.bias {
-            scores = (scores + self.pairing.plain_bias(&tensors[bias])?)?;
+            scores = (scores + self.pairing.plain_bias(&tensors.get(bias)?)?)?;
         }
         let mask = keys.mask(q.device())?.reshape((keys.count(), 1, 1, ()))?;
         Ok([candle_nn::ops::softmax(&scores.broadcast_add(&mask)?, D::Minus1)?, v])

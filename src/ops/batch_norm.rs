@@ -19,8 +19,8 @@ impl Op for Moments {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        let mean = tensors[self.0].mean_keepdim(0)?;
-        let variance = tensors[self.0].broadcast_sub(&mean)?.sqr()?.mean_keepdim(0)?;
+        let mean = tensors.get(self.0)?.mean_keepdim(0)?;
+        let variance = tensors.get(self.0)?.broadcast_sub(&mean)?.sqr()?.mean_keepdim(0)?;
         Tensor::cat(&[mean, variance], 0)
     }
 
@@ -86,11 +86,13 @@ impl Op for BatchNorm {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        let moments = &tensors[self.moments];
+        let moments = &tensors.get(self.moments)?;
         let moments = if self.is_running { moments.detach() } else { moments.clone() };
         let spread = (moments.narrow(0, 1, 1)? + f64::from(EPSILON))?.sqrt()?;
-        let centred = tensors[self.x].broadcast_sub(&moments.narrow(0, 0, 1)?)?;
-        centred.broadcast_mul(&(&tensors[self.gain] / spread)?)?.broadcast_add(&tensors[self.bias])
+        let centred = tensors.get(self.x)?.broadcast_sub(&moments.narrow(0, 0, 1)?)?;
+        centred
+            .broadcast_mul(&(&tensors.get(self.gain)? / spread)?)?
+            .broadcast_add(&tensors.get(self.bias)?)
     }
 
     fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {

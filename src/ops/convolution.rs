@@ -30,7 +30,7 @@ struct Run {
 }
 
 impl Convolution {
-    fn kernel_size(&self) -> usize {
+    pub(super) fn kernel_size(&self) -> usize {
         (self.weight.cols / self.x.cols).isqrt()
     }
 
@@ -78,7 +78,7 @@ impl Op for Convolution {
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
         // The gradient of candle's `conv2d` is slow on every device, and that of a product is not.
         let (size, rounded) =
-            (self.kernel_size(), |node| tensors[node].to_dtype(tensors.product_type));
+            (self.kernel_size(), |node| tensors.get(node)?.to_dtype(tensors.product_type));
         let mut patches = rounded(self.x)?.reshape(((), SIDE, SIDE, self.x.cols))?;
         for axis in [2, 1] {
             let padded = patches.pad_with_zeros(axis, size / 2, size / 2)?;

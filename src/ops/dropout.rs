@@ -14,9 +14,18 @@ pub struct Mask {
 }
 
 impl Mask {
+    /// A number is dropped if its hash is below this.
+    pub(super) fn threshold(self) -> u32 {
+        (self.rate * u32::MAX as f32) as u32
+    }
+
+    pub(super) fn scale(self) -> f32 {
+        1.0 / (1.0 - self.rate)
+    }
+
     /// Multiplies `x` by the factors from `first` on.
     pub(super) fn apply(self, x: &mut [f32], first: usize) {
-        let (threshold, scale) = ((self.rate * u32::MAX as f32) as u32, 1.0 / (1.0 - self.rate));
+        let (threshold, scale) = (self.threshold(), self.scale());
         vectorised!(_ => for (index, x) in x.iter_mut().enumerate() {
             let mut bits = ((first + index) as u32).wrapping_mul(0x9e37_79b9) ^ self.seed;
             bits = (bits ^ bits >> 16).wrapping_mul(0x85eb_ca6b);
@@ -27,7 +36,7 @@ impl Mask {
 
     /// `x` with dropout, where `places` gives the place in the run of each of its numbers.
     pub(super) fn plain(self, x: &Tensor, places: impl Iterator<Item = usize>) -> Result<Tensor> {
-        // A GPU draws its own mask, since sending it one would take longer than the layer.
+        // Here a GPU draws its own mask, since sending it one would take longer than the layer.
         if !x.device().is_cpu() {
             return candle_nn::ops::dropout(x, self.rate);
         }
@@ -53,8 +62,8 @@ impl Op for Dropout {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        let dropped = self.mask.plain(&tensors[self.x], 0..self.x.size())?;
-        self.onto.into_iter().try_fold(dropped, |sum, onto| sum + &tensors[onto])
+        let dropped = self.mask.plain(&tensors.get(self.x)?, 0..self.x.size())?;
+        self.onto.into_iter().try_fold(dropped, |sum, onto| sum + &tensors.get(onto)?)
     }
 
     fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {

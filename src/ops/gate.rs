@@ -22,9 +22,10 @@ impl Op for Gate {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        let gates = candle_nn::ops::sigmoid(&tensors[self.logits])?.unsqueeze(1)?;
-        let gated = tensors[self.x].reshape(((), SQUARES, self.x.cols))?.broadcast_mul(&gates)?;
-        gated.reshape(self.shape())? + &tensors[self.onto]
+        let gates = candle_nn::ops::sigmoid(&tensors.get(self.logits)?)?.unsqueeze(1)?;
+        let gated =
+            tensors.get(self.x)?.reshape(((), SQUARES, self.x.cols))?.broadcast_mul(&gates)?;
+        gated.reshape(self.shape())? + &tensors.get(self.onto)?
     }
 
     /// The memo is the gates.

@@ -33,7 +33,7 @@ impl Op for Gather {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        let (table, rows) = (&tensors[self.table], self.shape().0);
+        let (table, rows) = (&tensors.get(self.table)?, self.shape().0);
         let ids = Tensor::new(&self.ids[..], table.device())?;
         let sum = if self.ids_per_row == 1 {
             table.contiguous()?.index_select(&ids, 0)?
@@ -45,7 +45,7 @@ impl Op for Gather {
                 .scatter_add(&ids, &ids.ones_like()?.to_dtype(table.dtype())?, 1)?
                 .matmul(table)?
         };
-        self.onto.into_iter().try_fold(sum, |sum, onto| sum + &tensors[onto])
+        self.onto.into_iter().try_fold(sum, |sum, onto| sum + &tensors.get(onto)?)
     }
 
     fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {

@@ -1,8 +1,9 @@
 //! A forward pass as a list of operations, and what an operation must provide.
 
+use std::any::Any;
 use std::ops::Index;
 
-use candle_core::{DType, Tensor};
+use candle_core::{DType, Device, Tensor};
 
 use super::buffer::Buffer;
 use super::dropout::{Dropout, Mask};
@@ -25,7 +26,7 @@ impl Node {
     }
 }
 
-pub trait Op: Send + Sync {
+pub trait Op: Any + Send + Sync {
     /// The rows and columns of the result.
     fn shape(&self) -> (usize, usize);
 
@@ -125,18 +126,18 @@ impl Graph {
     }
 }
 
-/// The plain backend's nodes so far.
-pub struct Tensors {
-    pub(super) nodes: Vec<Tensor>,
+/// The nodes so far, for a plain definition.
+pub struct Tensors<'a> {
+    pub(super) fetch: &'a dyn Fn(Node) -> candle_core::Result<Tensor>,
+    pub(super) device: &'a Device,
     /// The type in which matrices are multiplied.
     pub(super) product_type: DType,
 }
 
-impl Index<Node> for Tensors {
-    type Output = Tensor;
-
-    fn index(&self, node: Node) -> &Tensor {
-        &self.nodes[node.id]
+impl Tensors<'_> {
+    /// In f32.
+    pub(super) fn get(&self, node: Node) -> candle_core::Result<Tensor> {
+        (self.fetch)(node)
     }
 }
 

@@ -25,10 +25,10 @@ impl Op for Linear {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        let rounded = |node: Node| tensors[node].to_dtype(tensors.product_type);
+        let rounded = |node: Node| tensors.get(node)?.to_dtype(tensors.product_type);
         let product = rounded(self.x)?.matmul(&rounded(self.weight)?.t()?)?.to_dtype(DType::F32)?;
         let mut added = self.bias.into_iter().chain(self.onto);
-        added.try_fold(product, |sum, node| sum.broadcast_add(&tensors[node]))
+        added.try_fold(product, |sum, node| sum.broadcast_add(&tensors.get(node)?))
     }
 
     fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {

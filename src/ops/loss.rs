@@ -31,7 +31,7 @@ impl Op for PolicyLoss {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        let logits = self.spans.pad_logits(&tensors[self.logits])?; // [positions, longest]
+        let logits = self.spans.pad_logits(&tensors.get(self.logits)?)?; // [positions, longest]
         let target = Tensor::from_slice(&self.target, (self.target.len(), 1), logits.device())?;
         let terms = match self.measure {
             PolicyMeasure::CrossEntropy => {
@@ -95,7 +95,7 @@ impl Op for ValueLoss {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        let x = tensors[self.x].flatten_all()?;
+        let x = tensors.get(self.x)?.flatten_all()?;
         let target = Tensor::from_iter(self.target.iter().map(|t| t.unwrap_or(0.0)), x.device())?;
         let known =
             Tensor::from_iter(self.target.iter().map(|t| f32::from(t.is_some())), x.device())?;

@@ -1,8 +1,8 @@
-//! Differentiable operations, and the two backends that run them.
+//! Differentiable operations, and the backends that run them.
 //!
 //! A model records its forward pass once, as a [`Graph`] of operations on matrices. Every operation
-//! has a plain candle definition, which a GPU runs, and a tuned CPU kernel with its own backward
-//! pass. The tests hold the two to the same values and gradients.
+//! has a plain candle definition and a tuned CPU kernel with its own backward pass, and most have
+//! CUDA kernels. The tests hold all of them to the same values and gradients.
 //!
 //! The rows of a matrix are the tokens of many positions, without padding; [`Spans`] tell the
 //! positions apart.
@@ -14,6 +14,8 @@ mod backend;
 mod batch_norm;
 mod buffer;
 mod convolution;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod dropout;
 mod gate;
 mod gather;

@@ -7,8 +7,8 @@ use super::graph::{Gradients, Node, Op, Tensors, Values};
 use super::kernels::simd::*;
 
 /// PyTorch's defaults, which the originals' checkpoints were trained with.
-const RMS_EPSILON: f32 = f32::EPSILON;
-const LAYER_EPSILON: f32 = 1e-5;
+pub(super) const RMS_EPSILON: f32 = f32::EPSILON;
+pub(super) const LAYER_EPSILON: f32 = 1e-5;
 
 /// `x / sqrt(mean(x^2) + epsilon) * gain`
 pub struct RmsNorm {
@@ -25,7 +25,7 @@ impl Op for RmsNorm {
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
         // candle's fused norm has no gradient.
-        candle_nn::ops::rms_norm_slow(&tensors[self.x], &tensors[self.gain], RMS_EPSILON)
+        candle_nn::ops::rms_norm_slow(&tensors.get(self.x)?, &tensors.get(self.gain)?, RMS_EPSILON)
     }
 
     /// The memo is each row's scale.
@@ -87,8 +87,8 @@ impl Op for LayerNorm {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        let (gain, bias) = (&tensors[self.gain], &tensors[self.bias]);
-        candle_nn::ops::layer_norm_slow(&tensors[self.x], gain, bias, LAYER_EPSILON)
+        let (gain, bias) = (&tensors.get(self.gain)?, &tensors.get(self.bias)?);
+        candle_nn::ops::layer_norm_slow(&tensors.get(self.x)?, gain, bias, LAYER_EPSILON)
     }
 
     /// The memo is the normalised rows, and then each row's scale.

@@ -26,8 +26,9 @@ pub struct Geometry {
     pub link_spans: Spans,
 }
 
-/// Queries and keys are counted within their position.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Queries and keys are counted within their position. The column is above 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::NoUninit)]
+#[repr(C)]
 pub struct Link {
     pub query: u8,
     pub key: u8,

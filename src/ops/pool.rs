@@ -22,9 +22,9 @@ impl Op for Pool {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        let x = self.spans.pad(&tensors[self.x])?; // [positions, longest, width]
+        let x = self.spans.pad(&tensors.get(self.x)?)?; // [positions, longest, width]
         let logits = match self.logits {
-            Some(logits) => self.spans.pad_logits(&tensors[logits].detach())?,
+            Some(logits) => self.spans.pad_logits(&tensors.get(logits)?.detach())?,
             None => self.spans.mask(x.device())?,
         };
         x.broadcast_mul(&candle_nn::ops::softmax(&logits, D::Minus1)?.unsqueeze(2)?)?.sum(1)

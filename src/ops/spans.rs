@@ -52,6 +52,11 @@ impl Spans {
         self.iter().map(|span| span.len()).max().unwrap_or(0)
     }
 
+    #[cfg(feature = "cuda")]
+    pub(super) fn ends(&self) -> Vec<u32> {
+        self.ends.iter().map(|&end| end as u32).collect()
+    }
+
     fn is_uniform(&self) -> bool {
         self.count() * self.longest() == self.rows()
     }

@@ -27,7 +27,7 @@ impl Op for SquarePairs {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        let x = tensors[self.0].reshape(((), SQUARES, self.0.cols))?;
+        let x = tensors.get(self.0)?.reshape(((), SQUARES, self.0.cols))?;
         let half = |first| x.narrow(2, first, self.width())?.contiguous();
         (half(0)?.matmul(&half(self.width())?.t()?)? * f64::from(self.scale()))?
             .reshape(self.shape())

@@ -1,10 +1,9 @@
 //! Every tuned operation against its plain candle definition, for values and gradients.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use rand::Rng;
 
-use super::kernels::has_bf16;
 use super::*;
 use crate::support::random::generator;
 
@@ -22,10 +21,18 @@ fn parameters(shapes: &[(usize, usize)]) -> (Layout, Vec<Node>) {
     (layout, nodes)
 }
 
+/// Every set of kernels that this machine can run, with its tolerance.
 fn tuned_computes() -> Vec<(Compute, f32)> {
-    let bf16 = has_bf16().then(|| Compute::new(DeviceChoice::Cpu, Precision::Bf16).unwrap());
-    let bf16 = bf16.map(|compute| (compute, BF16_TOLERANCE));
-    [(Compute::CPU, F32_TOLERANCE)].into_iter().chain(bf16).collect()
+    use Precision::{Bf16, F16, F32, Tf32};
+    static ALL: LazyLock<Vec<(Compute, f32)>> = LazyLock::new(|| {
+        let on = |device| [F32, Tf32, Bf16, F16].map(|precision| Compute::new(device, precision));
+        let usable = [DeviceChoice::Cpu, DeviceChoice::Cuda(0)].into_iter().flat_map(on).flatten();
+        let tolerance = |precision| if precision == F32 { F32_TOLERANCE } else { BF16_TOLERANCE };
+        let all: Vec<_> = usable.map(|each| (each.clone(), tolerance(each.precision()))).collect();
+        eprintln!("testing {:?}", all.iter().map(|(each, _)| each.to_string()).collect::<Vec<_>>());
+        all
+    });
+    ALL.clone()
 }
 
 /// A graph whose objective gives every element of the result a gradient of its own.
@@ -58,7 +65,7 @@ fn check(shapes: &[(usize, usize)], build: impl Fn(&mut Graph, &[Node]) -> Node)
     let run = |compute: &Compute| {
         let mut backend = compute.load(&layout, layout.initial_weights(1)).unwrap();
         let outputs = backend.accumulate(&graphs, 2).unwrap().remove(0);
-        assert_eq!(outputs, backend.evaluate(&graphs).unwrap()[0]);
+        assert_close(&outputs, &backend.evaluate(&graphs).unwrap()[0], 1e-6, "evaluation");
         (outputs, backend.read(Store::Gradients).unwrap())
     };
     let (outputs, gradients) = run(&Compute::REFERENCE);
@@ -223,7 +230,7 @@ fn running_moments_move_a_tenth_of_the_way_to_the_batchs_and_are_not_learned() {
         graph.minimise(weight, share);
         graph
     });
-    for compute in [Compute::REFERENCE, Compute::CPU] {
+    for compute in tuned_computes().into_iter().map(|(each, _)| each).chain([Compute::REFERENCE]) {
         let mut backend = compute.load(&layout, layout.initial_weights(0)).unwrap();
         backend.accumulate(&graphs, 2).unwrap();
         assert_eq!((layout.size(), backend.gradient_norm().unwrap()), (1, 1.0));
@@ -271,7 +278,7 @@ fn random_pairing(queries: &[usize], keys: &[usize]) -> Arc<Pairing> {
 
 #[test]
 fn attention() {
-    for (heads, head_width) in [(4, 16), (3, 8), (1, 40), (2, 80)] {
+    for (heads, head_width) in [(4, 16), (3, 8), (2, 32), (1, 40), (2, 80), (2, 6)] {
         let (width, table) = (heads * head_width, (heads, BIAS_COLUMNS));
         let among = |lengths: &[usize], is_biased: bool, dropout: f32| {
             let pairing = random_pairing(lengths, lengths);

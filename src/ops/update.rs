@@ -7,14 +7,14 @@ use super::kernels::simd::vectorised;
 use super::kernels::{Matrix, Prepared, add_scaled, multiply, sum_of_squares};
 use super::layout::{Parameter, Role};
 
-const ADAM_EPSILON: f32 = 1e-8;
-const MUON_MOMENTUM: f32 = 0.95;
+pub(super) const ADAM_EPSILON: f32 = 1e-8;
+pub(super) const MUON_MOMENTUM: f32 = 0.95;
 /// Keller Jordan's quintic, which brings every singular value near 1 in five rounds.
-const NEWTON_SCHULZ: [f32; 3] = [3.4445, -4.775, 2.0315];
-const NEWTON_SCHULZ_ROUNDS: usize = 5;
+pub(super) const NEWTON_SCHULZ: [f32; 3] = [3.4445, -4.775, 2.0315];
+pub(super) const NEWTON_SCHULZ_ROUNDS: usize = 5;
 /// How far a running statistic moves towards each batch's.
-const STATISTIC_MOMENTUM: f32 = 0.1;
-const NORM_FLOOR: f64 = 1e-7;
+pub(super) const STATISTIC_MOMENTUM: f32 = 0.1;
+pub(super) const NORM_FLOOR: f64 = 1e-7;
 
 /// The settings of one step.
 #[derive(Clone, Copy, Debug)]
@@ -30,22 +30,22 @@ pub struct Update {
 }
 
 impl Update {
-    fn is_muon(&self, parameter: &Parameter) -> bool {
+    pub(super) fn is_muon(&self, parameter: &Parameter) -> bool {
         self.uses_muon && parameter.role == Role::Hidden
     }
 
     /// The share of a weight that its decay leaves.
-    fn kept(&self, parameter: &Parameter) -> f32 {
+    pub(super) fn kept(&self, parameter: &Parameter) -> f32 {
         if parameter.role == Role::Vector { 1.0 } else { 1.0 - self.rate * self.weight_decay }
     }
 
     /// Sized so that Muon's steps are as large as AdamW's, and one rate serves both.
-    fn muon_rate(&self, parameter: &Parameter) -> f32 {
+    pub(super) fn muon_rate(&self, parameter: &Parameter) -> f32 {
         self.rate * 0.2 * (parameter.node.rows.max(parameter.node.cols) as f32).sqrt()
     }
 
     /// What undoes the pull of each moment towards its start at zero.
-    fn corrections(&self) -> [f32; 2] {
+    pub(super) fn corrections(&self) -> [f32; 2] {
         self.betas.map(|beta| (1.0 - f64::from(beta).powf(self.step as f64)).recip() as f32)
     }
 

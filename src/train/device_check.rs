@@ -7,12 +7,12 @@ use super::config::TrainConfig;
 use super::step::{Slicing, step};
 use crate::chess::random_labels;
 use crate::model::{Batch, Model, ModelConfig};
-use crate::ops::{Compute, Store, Weights, relative_difference};
+use crate::ops::{Compute, Precision, Store, Weights, relative_difference};
 
 const POSITIONS: usize = 48;
 /// The largest relative difference that rounding explains.
 const F32_TOLERANCE: f32 = 1e-3;
-const BF16_TOLERANCE: f32 = 5e-2;
+const REDUCED_TOLERANCE: f32 = 5e-2;
 /// Optimizers magnify the smallest parts of a gradient, and their rounding with it.
 const UPDATE_ALLOWANCE: f32 = 10.0;
 /// Rounding switches a few ReLUs on or off, and each then changes a whole term of the gradient.
@@ -43,7 +43,8 @@ pub fn compare_with_cpu(compute: &Compute) -> Result<Vec<Comparison>> {
                 found[at].iter().zip(&expected[at]).map(|(a, b)| relative_difference(a, b));
             differences.map(f32::abs).max_by(f32::total_cmp).unwrap_or(f32::NAN)
         });
-        let tolerance = if compute.is_bf16() { BF16_TOLERANCE } else { F32_TOLERANCE };
+        let tolerance =
+            if compute.precision() == Precision::F32 { F32_TOLERANCE } else { REDUCED_TOLERANCE };
         let has_relus = matches!(config, ModelConfig::Cnn(_) | ModelConfig::Resnet(_));
         let of_gradients = tolerance * if has_relus { RELU_ALLOWANCE } else { 1.0 };
         let of_update = (UPDATE_ALLOWANCE * of_gradients).min(LARGEST_UPDATE_DIFFERENCE);
@@ -77,7 +78,8 @@ fn exercise(model: &dyn Model, compute: &Compute) -> Result<[Weights; 3]> {
     let outputs = backend.accumulate(&batch.graphs, 1)?.remove(0);
     let gradients = backend.read(Store::Gradients)?;
 
-    let config = TrainConfig::default();
+    let (config, mut backend) =
+        (TrainConfig::default(), compute.load(model.layout(), start.clone())?);
     step(
         &mut *backend,
         &batch.graphs,
@@ -97,7 +99,7 @@ fn exercise(model: &dyn Model, compute: &Compute) -> Result<[Weights; 3]> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ops::{DeviceChoice, Precision};
+    use crate::ops::DeviceChoice;
 
     #[test]
     fn whole_models_agree_between_plain_candle_and_the_kernels() {

@@ -14,7 +14,7 @@ use super::step::{Diverged, Slicing, step};
 use crate::chess::Label;
 use crate::data::Loader;
 use crate::model::{Batch, Checkpoint, Figures, Loss, Model, Totals};
-use crate::ops::{Backend, Compute};
+use crate::ops::{Backend, Compute, Store};
 use crate::support::interrupt;
 use crate::support::progress::{Progress, count, note, warn};
 use crate::support::random::hash;
@@ -161,7 +161,9 @@ impl Run {
             check_resume(&saved, &state)?;
             state = saved;
             let mut backend = compute.load(model.layout(), weights)?;
-            backend.set_moments(moments)?;
+            for (which, moment) in moments.into_iter().enumerate() {
+                backend.write(Store::Moment(which), moment)?;
+            }
             folder.publish(&config, &*backend, &state)?;
             backend
         } else {

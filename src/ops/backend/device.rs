@@ -3,14 +3,17 @@
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Context, Result, bail, ensure};
-use candle_core::{DType, Device};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use candle_core::{DType, Device, DeviceLocation};
 
 use super::Backend;
 use super::plain::Plain;
+use super::scaled::Scaled;
 use super::tuned::Tuned;
 use crate::ops::kernels::has_bf16;
 use crate::ops::{Layout, Weights};
+#[cfg(feature = "cuda")]
+use crate::ops::{cuda::Cuda, kernels::gpu::Gpu};
 use crate::support::progress::note;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +22,7 @@ pub enum DeviceChoice {
     Auto,
     Cpu,
     Cuda(usize),
+    Metal,
 }
 
 impl FromStr for DeviceChoice {
@@ -29,22 +33,26 @@ impl FromStr for DeviceChoice {
             "auto" => Self::Auto,
             "cpu" => Self::Cpu,
             "cuda" => Self::Cuda(0),
-            "metal" => bail!("this build has no Metal support; use cpu"),
+            "metal" => Self::Metal,
             other => {
                 let ordinal = other.strip_prefix("cuda:").and_then(|number| number.parse().ok());
-                Self::Cuda(ordinal.context("expected auto, cpu, cuda or cuda:N")?)
+                Self::Cuda(ordinal.context("expected auto, cpu, cuda, cuda:N or metal")?)
             }
         })
     }
 }
 
-/// The type in which the matrices of linear layers are multiplied. All else is always f32.
+/// The type in which matrices are multiplied. Weights, sums and the residual stream stay f32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Precision {
-    /// bf16 for training on a CPU that has it, and otherwise f32.
+    /// For training, bf16 where the device has it and f16 on an older card. Otherwise f32.
     Auto,
     F32,
+    /// f32 with the factors cut to 10 bits, for a card's tensor cores.
+    Tf32,
     Bf16,
+    /// With dynamic loss scaling.
+    F16,
 }
 
 impl FromStr for Precision {
@@ -54,89 +62,141 @@ impl FromStr for Precision {
         Ok(match text.to_ascii_lowercase().as_str() {
             "auto" => Self::Auto,
             "f32" => Self::F32,
+            "tf32" => Self::Tf32,
             "bf16" => Self::Bf16,
-            "f16" => bail!("f16 needs loss scaling, which this version lacks; use f32 or bf16"),
-            _ => bail!("expected auto, f32 or bf16"),
+            "f16" => Self::F16,
+            _ => bail!("expected auto, f32, tf32, bf16 or f16"),
         })
+    }
+}
+
+impl fmt::Display for Precision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
     }
 }
 
 /// A device that works, and the precision to use on it.
 #[derive(Clone, Debug)]
 pub struct Compute {
-    /// The device of the plain backend, or `None` for the tuned CPU kernels.
-    plain_device: Option<Device>,
+    /// candle's device, or `None` for the tuned CPU kernels.
+    device: Option<Device>,
     precision: Precision,
+    training_precision: Precision,
 }
 
 impl Compute {
     /// The tuned CPU kernels in f32.
-    pub const CPU: Self = Self { plain_device: None, precision: Precision::F32 };
+    pub const CPU: Self =
+        Self { device: None, precision: Precision::F32, training_precision: Precision::F32 };
 
-    /// The plain definitions on the CPU: slow, but the very code that a GPU runs.
-    pub const REFERENCE: Self = Self { plain_device: Some(Device::Cpu), precision: Precision::F32 };
+    /// The plain definitions on the CPU: slow, and what all kernels are held to.
+    pub const REFERENCE: Self = Self {
+        device: Some(Device::Cpu),
+        precision: Precision::F32,
+        training_precision: Precision::F32,
+    };
 
-    pub fn new(choice: DeviceChoice, precision: Precision) -> Result<Self> {
-        let plain_device = match choice {
-            DeviceChoice::Cuda(ordinal) => Some(open_cuda(ordinal)?),
+    pub fn new(choice: DeviceChoice, asked: Precision) -> Result<Self> {
+        use Precision::{Auto, Bf16, F16, F32};
+        // Each device comes with its precisions, the best for training first.
+        let cpu = || (None, if has_bf16() { &[Bf16, F32][..] } else { &[F32] });
+        let (device, precisions) = match choice {
+            DeviceChoice::Cuda(ordinal) => open_cuda(ordinal)?,
             DeviceChoice::Auto if cfg!(feature = "cuda") => open_cuda(0)
                 .inspect_err(|error| note(format_args!("Using the CPU: {error:#}")))
-                .ok(),
-            DeviceChoice::Auto | DeviceChoice::Cpu => None,
+                .unwrap_or_else(|_| cpu()),
+            DeviceChoice::Auto | DeviceChoice::Cpu => cpu(),
+            DeviceChoice::Metal => {
+                ensure!(
+                    cfg!(feature = "metal"),
+                    "this build has no Metal support; build with --features metal"
+                );
+                (
+                    Some(Device::new_metal(0).map_err(|error| unusable("Metal", error))?),
+                    &[F32, Bf16, F16][..],
+                )
+            }
         };
         ensure!(
-            precision != Precision::Bf16 || plain_device.is_some() || has_bf16(),
-            "this processor has no bf16 products (AVX-512 BF16); use --precision f32"
+            asked == Auto || precisions.contains(&asked),
+            "this {} has no {asked} products; use --precision {}",
+            if device.is_some() { "card" } else { "processor" },
+            precisions[0]
         );
-        Ok(Self { plain_device, precision })
+        let [precision, training_precision] =
+            if asked == Auto { [F32, precisions[0]] } else { [asked; 2] };
+        Ok(Self { device, precision, training_precision })
     }
 
     /// Settles an automatic precision as training wants it.
-    pub fn for_training(mut self) -> Self {
-        if self.precision == Precision::Auto && self.plain_device.is_none() && has_bf16() {
-            self.precision = Precision::Bf16;
-        }
-        self
+    pub fn for_training(self) -> Self {
+        Self { precision: self.training_precision, ..self }
     }
 
     pub fn is_gpu(&self) -> bool {
-        self.plain_device.as_ref().is_some_and(|device| !device.is_cpu())
+        self.device.as_ref().is_some_and(|device| !device.is_cpu())
     }
 
-    pub fn is_bf16(&self) -> bool {
-        self.precision == Precision::Bf16
+    pub fn precision(&self) -> Precision {
+        self.precision
+    }
+
+    /// The most memory that arrays have taken on a CUDA card so far, in bytes.
+    pub fn peak_gpu_memory(&self) -> Option<u64> {
+        match &self.device {
+            #[cfg(feature = "cuda")]
+            Some(device) => Gpu::peak_bytes(device).ok(),
+            _ => None,
+        }
     }
 
     pub fn load(&self, layout: &Layout, weights: Weights) -> Result<Box<dyn Backend>> {
-        Ok(match &self.plain_device {
-            None => Box::new(Tuned::new(layout, weights, self.is_bf16())),
-            Some(device) => {
-                let product_type = if self.is_bf16() { DType::BF16 } else { DType::F32 };
-                Box::new(Plain::new(layout, weights, device, product_type)?)
+        let product_type = match self.precision {
+            Precision::Bf16 => DType::BF16,
+            Precision::F16 => DType::F16,
+            _ => DType::F32,
+        };
+        let backend: Box<dyn Backend> = match &self.device {
+            None => Box::new(Tuned::new(layout, weights, product_type == DType::BF16)),
+            #[cfg(feature = "cuda")]
+            Some(device @ Device::Cuda(_)) => {
+                let gpu = Gpu::new(device, product_type, self.precision == Precision::Tf32)?;
+                Box::new(Cuda::new(layout, weights, gpu)?)
             }
-        })
+            Some(device) => Box::new(Plain::new(layout, weights, device, product_type)?),
+        };
+        Ok(if product_type == DType::F16 { Box::new(Scaled::new(backend)?) } else { backend })
     }
 }
 
 impl fmt::Display for Compute {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let precision = if self.is_bf16() { "bf16" } else { "f32" };
-        match self.plain_device.as_ref().map(Device::location) {
+        let precision = self.precision;
+        match self.device.as_ref().map(Device::location) {
             None => write!(f, "the CPU ({} threads, {precision})", rayon::current_num_threads()),
-            Some(candle_core::DeviceLocation::Cuda { gpu_id }) => {
-                write!(f, "cuda:{gpu_id} ({precision})")
-            }
-            Some(_) => write!(f, "plain candle on the CPU ({precision})"),
+            Some(DeviceLocation::Cuda { gpu_id }) => write!(f, "cuda:{gpu_id} ({precision})"),
+            Some(DeviceLocation::Metal { .. }) => write!(f, "Metal ({precision})"),
+            Some(DeviceLocation::Cpu) => write!(f, "plain candle on the CPU ({precision})"),
         }
     }
 }
 
-fn open_cuda(ordinal: usize) -> Result<Device> {
-    ensure!(cfg!(feature = "cuda"), "this build has no CUDA support; build with --features cuda");
+fn unusable(name: &str, error: impl fmt::Display) -> anyhow::Error {
     // candle adds a backtrace below the first line.
-    let first_line =
-        |error: candle_core::Error| error.to_string().lines().take(1).collect::<String>();
-    Device::new_cuda(ordinal).map_err(|error| {
-        anyhow::anyhow!("CUDA device {ordinal} cannot be used ({})", first_line(error))
-    })
+    anyhow!("{name} cannot be used ({})", error.to_string().lines().take(1).collect::<String>())
+}
+
+#[cfg(feature = "cuda")]
+fn open_cuda(ordinal: usize) -> Result<(Option<Device>, &'static [Precision])> {
+    use Precision::{Bf16, F16, F32, Tf32};
+    const AMPERE: i32 = 8;
+    let (device, generation) =
+        Gpu::open(ordinal).map_err(|error| unusable(&format!("CUDA device {ordinal}"), error))?;
+    Ok((Some(device), if generation >= AMPERE { &[Bf16, F16, Tf32, F32] } else { &[F16, F32] }))
+}
+
+#[cfg(not(feature = "cuda"))]
+fn open_cuda(_: usize) -> Result<(Option<Device>, &'static [Precision])> {
+    bail!("this build has no CUDA support; build with --features cuda")
 }

@@ -2,6 +2,7 @@
 
 mod device;
 mod plain;
+mod scaled;
 mod tuned;
 
 use anyhow::Result;
@@ -29,9 +30,15 @@ pub trait Backend: Send + Sync {
     /// Runs the graphs forwards.
     fn evaluate(&self, graphs: &[Graph]) -> Result<Vec<Outputs>>;
 
-    /// Runs the graphs forwards and backwards, at most `at_once` of them at a time, and adds to
-    /// the gradients. The sums do not depend on the number of threads.
+    /// Runs the graphs forwards and backwards, at most `at_once` of them at a time, for the
+    /// gradients of one step. On a CPU they do not depend on the number of threads.
     fn accumulate(&mut self, graphs: &[Graph], at_once: usize) -> Result<Vec<Outputs>>;
+
+    /// Clears the gradients, and from now on multiplies the objective by `scale`. Only backends
+    /// that compute in f16 are asked.
+    fn scale_loss(&mut self, _scale: f32) -> Result<()> {
+        anyhow::bail!("this backend has no loss scaling")
+    }
 
     /// Of the weights that are learned.
     fn gradient_norm(&self) -> Result<f32>;
@@ -48,8 +55,7 @@ pub trait Backend: Send + Sync {
         (0..self.layout().parameters().len()).map(|index| self.read_one(store, index)).collect()
     }
 
-    /// Restores the optimizer's moments, for a resumed run.
-    fn set_moments(&mut self, moments: [Weights; 2]) -> Result<()>;
+    fn write(&mut self, store: Store, values: Weights) -> Result<()>;
 }
 
 /// The distance between two vectors, as a share of the length of `expected`. Not a number if

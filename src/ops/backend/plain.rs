@@ -1,11 +1,11 @@
-//! Runs the plain definitions with candle, on any of its devices.
+//! Runs the plain definitions with candle, on Metal or, as a reference, on the CPU.
 
 use anyhow::{Context, Result};
 use candle_core::{DType, Device, Tensor, Var};
 
 use super::{Backend, Outputs, Store};
 use crate::ops::graph::{Observation, Tensors};
-use crate::ops::{Graph, Layout, Update, Weights};
+use crate::ops::{Graph, Layout, Node, Update, Weights};
 
 /// Large enough to fill a GPU. `train.micro_batch` lowers it.
 const SLICE_LEN: usize = 1024;
@@ -14,6 +14,7 @@ pub struct Plain {
     layout: Layout,
     device: Device,
     product_type: DType,
+    loss_scale: f32,
     weights: Vec<Var>,
     /// These two are empty until training needs them.
     gradients: Vec<Tensor>,
@@ -34,20 +35,29 @@ impl Plain {
             layout,
             device,
             product_type,
+            loss_scale: 1.0,
             weights,
             gradients: Vec::new(),
             moments: Vec::new(),
         })
     }
 
-    fn forward(&self, graph: &Graph, weight: impl Fn(&Var) -> Tensor) -> Result<Tensors> {
-        let nodes = self.weights.iter().map(weight).collect();
-        let mut tensors = Tensors { nodes, product_type: self.product_type };
+    fn forward(&self, graph: &Graph, weight: impl Fn(&Var) -> Tensor) -> Result<Vec<Tensor>> {
+        let mut nodes: Vec<_> = self.weights.iter().map(weight).collect();
+        let (device, product_type) = (&self.device, self.product_type);
         for op in &graph.ops {
-            let result = op.plain(&tensors)?;
-            tensors.nodes.push(result);
+            let fetch = &|node: Node| Ok(nodes[node.id].clone());
+            let result = op.plain(&Tensors { fetch, device, product_type })?;
+            nodes.push(result);
         }
-        Ok(tensors)
+        Ok(nodes)
+    }
+
+    fn prepare_moments(&mut self) -> Result<()> {
+        if self.moments.is_empty() {
+            self.moments = self.zeros()?.into_iter().map(|zeros| [zeros.clone(), zeros]).collect();
+        }
+        Ok(())
     }
 
     fn zeros(&self) -> Result<Vec<Tensor>> {
@@ -74,7 +84,7 @@ impl Backend for Plain {
         let run = |graph: &Graph| {
             // Detached weights keep candle from recording the pass.
             let tensors = self.forward(graph, |weight| weight.detach())?;
-            graph.outputs.iter().map(|&node| download(&tensors[node])).collect()
+            graph.outputs.iter().map(|&node| download(&tensors[node.id])).collect()
         };
         graphs.iter().map(run).collect()
     }
@@ -87,11 +97,11 @@ impl Backend for Plain {
             let tensors = self.forward(graph, |weight| weight.as_tensor().clone())?;
             let mut objective = Tensor::new(0f32, &self.device)?;
             for &(node, weight) in &graph.objective {
-                objective = (objective + (tensors[node].sum_all()? * f64::from(weight))?)?;
+                objective = (objective + (tensors[node.id].sum_all()? * f64::from(weight))?)?;
             }
-            let found = objective.backward()?;
+            let found = (objective * f64::from(self.loss_scale))?.backward()?;
             for &Observation { statistic, measured, share } in &graph.observations {
-                let distance = (tensors[measured].detach() - tensors[statistic].detach())?;
+                let distance = (tensors[measured.id].detach() - tensors[statistic.id].detach())?;
                 let sum = &mut self.gradients[statistic.id];
                 *sum = (&*sum + (distance * f64::from(share))?)?;
             }
@@ -103,7 +113,7 @@ impl Backend for Plain {
                     .with_context(|| format!("{} got no gradient", parameter.parts[0].0))?;
                 self.gradients[index] = (&self.gradients[index] + gradient.detach())?;
             }
-            graph.outputs.iter().map(|&node| download(&tensors[node])).collect()
+            graph.outputs.iter().map(|&node| download(&tensors[node.id])).collect()
         };
         graphs.iter().map(run).collect()
     }
@@ -117,10 +127,13 @@ impl Backend for Plain {
         Ok(squares.to_scalar::<f32>()?.sqrt())
     }
 
+    fn scale_loss(&mut self, scale: f32) -> Result<()> {
+        (self.loss_scale, self.gradients) = (scale, Vec::new());
+        Ok(())
+    }
+
     fn update(&mut self, update: &Update) -> Result<()> {
-        if self.moments.is_empty() {
-            self.moments = self.zeros()?.into_iter().map(|zeros| [zeros.clone(), zeros]).collect();
-        }
+        self.prepare_moments()?;
         for (index, gradient) in std::mem::take(&mut self.gradients).into_iter().enumerate() {
             let (parameter, weight) = (&self.layout.parameters()[index], &self.weights[index]);
             weight.set(&update.plain(
@@ -145,9 +158,18 @@ impl Backend for Plain {
         &self.layout
     }
 
-    fn set_moments(&mut self, moments: [Weights; 2]) -> Result<()> {
-        let [means, squares] = moments.map(|values| upload(&self.layout, values, &self.device));
-        self.moments = means?.into_iter().zip(squares?).map(Into::into).collect();
+    fn write(&mut self, store: Store, values: Weights) -> Result<()> {
+        let tensors = upload(&self.layout, values, &self.device)?;
+        match store {
+            Store::Weights => {
+                self.weights.iter().zip(&tensors).try_for_each(|(old, new)| old.set(new))?
+            }
+            Store::Gradients => self.gradients = tensors,
+            Store::Moment(which) => {
+                self.prepare_moments()?;
+                self.moments.iter_mut().zip(tensors).for_each(|(old, new)| old[which] = new);
+            }
+        }
         Ok(())
     }
 }

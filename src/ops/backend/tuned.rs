@@ -28,15 +28,10 @@ pub struct Tuned {
 
 impl Tuned {
     pub fn new(layout: &Layout, weights: Weights, in_bf16: bool) -> Self {
-        let load = |(parameter, values): (&Parameter, Vec<f32>)| {
-            let mut weight = Weight { values: lasting_copy(values), prepared: [None, None] };
-            prepare(&mut weight, parameter, in_bf16);
-            weight
-        };
         Self {
             layout: layout.clone(),
             in_bf16,
-            weights: layout.parameters().iter().zip(weights).map(load).collect(),
+            weights: load(layout, weights, in_bf16),
             gradients: Vec::new(),
             moments: Vec::new(),
             scratch: Mutex::default(),
@@ -46,6 +41,21 @@ impl Tuned {
     fn zeros(&self) -> impl Iterator<Item = Buffer> {
         self.weights.iter().map(|weight| Buffer::exact(weight.values.len()))
     }
+
+    fn prepare_moments(&mut self) {
+        if self.moments.is_empty() {
+            self.moments = self.zeros().zip(self.zeros()).map(Into::into).collect();
+        }
+    }
+}
+
+fn load(layout: &Layout, weights: Weights, in_bf16: bool) -> Vec<Weight> {
+    let load = |(parameter, values): (&Parameter, Vec<f32>)| {
+        let mut weight = Weight { values: lasting_copy(values), prepared: [None, None] };
+        prepare(&mut weight, parameter, in_bf16);
+        weight
+    };
+    layout.parameters().iter().zip(weights).map(load).collect()
 }
 
 fn lasting_copy(values: Vec<f32>) -> Buffer {
@@ -175,9 +185,7 @@ impl Backend for Tuned {
     }
 
     fn update(&mut self, update: &Update) -> Result<()> {
-        if self.moments.is_empty() {
-            self.moments = self.zeros().zip(self.zeros()).map(Into::into).collect();
-        }
+        self.prepare_moments();
         (self.layout.parameters(), &mut self.weights, &mut self.gradients, &mut self.moments)
             .into_par_iter()
             .with_max_len(1)
@@ -200,9 +208,18 @@ impl Backend for Tuned {
         &self.layout
     }
 
-    fn set_moments(&mut self, [means, squares]: [Weights; 2]) -> Result<()> {
-        let pairs = means.into_iter().zip(squares);
-        self.moments = pairs.map(|(mean, square)| [mean, square].map(lasting_copy)).collect();
+    fn write(&mut self, store: Store, values: Weights) -> Result<()> {
+        if matches!(store, Store::Moment(_)) {
+            self.prepare_moments();
+        }
+        match store {
+            Store::Weights => self.weights = load(&self.layout, values, self.in_bf16),
+            Store::Gradients => self.gradients = values.into_iter().map(lasting_copy).collect(),
+            Store::Moment(which) => {
+                let moments = self.moments.iter_mut().zip(values);
+                moments.for_each(|(moments, values)| moments[which].copy_from_slice(&values));
+            }
+        }
         Ok(())
     }
 }

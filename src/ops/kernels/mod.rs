@@ -1,5 +1,5 @@
-//! Single-threaded CPU arithmetic, with the instructions chosen at run time. Apart from
-//! mapping a shard into memory, all of the project's `unsafe` is here.
+//! Single-threaded CPU arithmetic, with the instructions chosen at run time, and the CUDA kernels.
+//! Apart from mapping a shard into memory, all of the project's `unsafe` is here.
 
 #![allow(unsafe_code)]
 
@@ -8,6 +8,8 @@ mod bf16;
 #[cfg(not(target_arch = "x86_64"))]
 #[path = "no_bf16.rs"]
 mod bf16;
+#[cfg(feature = "cuda")]
+pub mod gpu;
 mod matmul;
 pub mod simd;
 mod tiles;

@@ -1,0 +1,6 @@
+#include "attention.cuh"
+#include "elementwise.cuh"
+#include "gather.cuh"
+#include "loss.cuh"
+#include "norm.cuh"
+#include "update.cuh"
