@@ -41,6 +41,11 @@ impl Results {
         (self.games() > 0).then(|| self.points() / self.games() as f64)
     }
 
+    /// Whether the wins exceed the losses by more than a standard error.
+    pub fn is_a_clear_lead(self) -> bool {
+        self.wins > self.losses && (self.wins - self.losses).pow(2) > self.wins + self.losses
+    }
+
     /// The same games from the other side.
     pub fn reversed(self) -> Self {
         Self { wins: self.losses, losses: self.wins, ..self }

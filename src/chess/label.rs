@@ -54,6 +54,12 @@ pub struct Label {
 }
 
 impl Label {
+    /// From a teacher's lines, of which there is at least one.
+    pub fn of_lines(situation: Situation, game: Option<u64>, ranked: Vec<(Move, Score)>) -> Self {
+        let (best, score) = ranked.first().copied().unzip();
+        Self { situation, game, best, score, ranked }
+    }
+
     /// The label with left and right swapped, unless a castling right tells them apart.
     pub fn mirrored(&self) -> Option<Self> {
         let original = &self.situation.position;

@@ -4,6 +4,7 @@ mod analyse;
 mod annotate;
 mod check_device;
 mod completions;
+mod encode;
 mod eval;
 mod hub;
 mod learn;
@@ -12,7 +13,9 @@ mod output;
 mod play;
 mod serve;
 mod tokenize;
+mod train_rl;
 mod train_sl;
+mod training;
 mod uci;
 
 use std::io::ErrorKind;
@@ -50,6 +53,7 @@ enum Command {
     Annotate(annotate::Args),
     Tokenize(tokenize::Args),
     TrainSl(train_sl::Args),
+    TrainRl(train_rl::Args),
     Play(play::Args),
     Serve(serve::Args),
     Learn(learn::Args),
@@ -58,6 +62,7 @@ enum Command {
     Analyse(analyse::Args),
     Uci(uci::Args),
     Hub(hub::Args),
+    Encode(encode::Args),
     CheckDevice(check_device::Args),
     Completions(completions::Args),
 }
@@ -91,6 +96,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Annotate(args) => args.run(&global),
         Command::Tokenize(args) => args.run(&global),
         Command::TrainSl(args) => args.run(&global),
+        Command::TrainRl(args) => args.run(&global),
         Command::Play(args) => args.run(&global),
         Command::Eval(args) => args.run(&global),
         Command::Analyse(args) => args.run(&global),
@@ -99,6 +105,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Serve(args) => args.run(&global),
         Command::Completions(args) => args.run(),
         Command::Hub(args) => args.run(&global),
+        Command::Encode(args) => args.run(),
         Command::CheckDevice(args) => args.run(&global),
     }
 }

@@ -54,6 +54,11 @@ impl Global {
         Compute::new(self.device, self.precision)
     }
 
+    /// For one of the processes that train on this machine.
+    pub fn training_compute(&self, local_rank: usize) -> Result<Compute> {
+        Ok(Compute::new(self.device.after(local_rank), self.precision)?.for_training())
+    }
+
     pub fn resources<'a>(&'a self, compute: &'a Compute) -> Resources<'a> {
         Resources { compute, stockfish: self.engine.as_deref() }
     }

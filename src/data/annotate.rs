@@ -184,14 +184,7 @@ impl Job {
                 return Ok(());
             }
         };
-        let (best, score) = analysis.ranked[0];
-        let label = Label {
-            situation,
-            game,
-            best: Some(best),
-            score: Some(score),
-            ranked: analysis.ranked,
-        };
+        let label = Label::of_lines(situation, game, analysis.ranked);
         let teacher = Some(self.teachers.name().to_owned());
         self.file.write(&Annotation { label, depth: Some(analysis.depth), teacher })?;
         self.failures_in_a_row = 0;

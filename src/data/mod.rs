@@ -13,3 +13,4 @@ pub mod tokenize;
 pub use dataset::{Dataset, Split};
 pub use loader::{Loader, Pick, Source};
 pub use selection::Selection;
+pub use teachers::Teachers;

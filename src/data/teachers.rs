@@ -13,7 +13,7 @@ use crate::stockfish::{Analysis, Budget, Engine, Launcher};
 type Job = (Chess, SyncSender<Result<Analysis>>);
 
 /// `T` is what the caller wants back beside each answer.
-pub(super) struct Teachers<T> {
+pub struct Teachers<T> {
     name: String,
     jobs: Option<Sender<Job>>,
     queue: Arc<Mutex<Receiver<Job>>>,

@@ -1,20 +1,24 @@
 //! What the rules say about one board: who attacks what.
 
-use shakmaty::{Bitboard, Board, ByColor, Color, Piece, Role, Square, attacks};
+use shakmaty::{Bitboard, Board, ByColor, Color, File, Piece, Role, Square, attacks};
 
 /// A board, and the squares that each side attacks.
 pub struct Control<'a> {
     pub board: &'a Board,
-    reach: ByColor<Reach>,
+    pub reach: ByColor<Reach>,
 }
 
 /// The squares attacked by pieces worth at most a pawn, a minor piece, a rook, and by any piece.
 #[derive(Clone, Copy)]
-struct Reach {
-    pawns: Bitboard,
-    minors: Bitboard,
-    rooks: Bitboard,
-    all: Bitboard,
+pub struct Reach {
+    pub pawns: Bitboard,
+    pub minors: Bitboard,
+    pub rooks: Bitboard,
+    pub all: Bitboard,
+    /// By two pieces or more.
+    pub twice: Bitboard,
+    /// By knights, bishops, rooks and queens, each alone.
+    pub officers: [Bitboard; 4],
 }
 
 /// The lines that meet on one square.
@@ -65,15 +69,17 @@ impl<'a> Control<'a> {
         }
     }
 
-    /// The most valuable piece of `color` that is attacked and undefended, or attacked by less.
-    pub fn best_hanging(&self, color: Color) -> Option<Role> {
+    /// The pieces of `color` that are attacked and undefended, or attacked by less.
+    pub fn hanging(&self, color: Color) -> Bitboard {
         let (board, ours, theirs) = (self.board, self.reach[color], self.reach[!color]);
         let outweighed = theirs.pawns & !board.pawns()
             | theirs.minors & board.rooks_and_queens()
             | theirs.rooks & board.queens();
-        let hanging =
-            (theirs.all & !ours.all | outweighed) & board.by_color(color) & !board.kings();
-        self.dearest(hanging)
+        (theirs.all & !ours.all | outweighed) & board.by_color(color) & !board.kings()
+    }
+
+    pub fn best_hanging(&self, color: Color) -> Option<Role> {
+        self.dearest(self.hanging(color))
     }
 
     /// How many squares the king of `color` could step to.
@@ -116,22 +122,25 @@ impl Reach {
         let own = board.by_color(color);
         // A king does not shield the square behind itself.
         let occupied = board.occupied() & !(board.kings() & !own);
-        let union = |pieces: Bitboard, attack: &dyn Fn(Square) -> Bitboard| {
-            (pieces & own).into_iter().fold(Bitboard::EMPTY, |all, square| all | attack(square))
+        let ahead = (board.pawns() & own).shift(color.fold_wb(8, -8));
+        let left = (ahead & !Bitboard::from(File::A)).shift(-1);
+        let right = (ahead & !Bitboard::from(File::H)).shift(1);
+        let (pawns, mut all, mut twice) = (left | right, left | right, left & right);
+        let mut union = |pieces: Bitboard, attack: &dyn Fn(Square) -> Bitboard| {
+            (pieces & own).into_iter().map(attack).fold(Bitboard::EMPTY, |union, attacked| {
+                (all, twice) = (all | attacked, twice | all & attacked);
+                union | attacked
+            })
         };
-        let own_pawns = (board.pawns() & own).0;
-        let beside = (own_pawns & !Bitboard::from(shakmaty::File::A).0) >> 1
-            | (own_pawns & !Bitboard::from(shakmaty::File::H).0) << 1;
-        let pawns = Bitboard(color.fold_wb(beside << 8, beside >> 8));
-        let minors = pawns
-            | union(board.knights(), &attacks::knight_attacks)
-            | union(board.bishops(), &|square| attacks::bishop_attacks(square, occupied));
-        let rooks =
-            minors | union(board.rooks(), &|square| attacks::rook_attacks(square, occupied));
-        let all = rooks
-            | union(board.queens(), &|square| attacks::queen_attacks(square, occupied))
-            | union(board.kings(), &attacks::king_attacks);
-        Self { pawns, minors, rooks, all }
+        let officers = [
+            union(board.knights(), &attacks::knight_attacks),
+            union(board.bishops(), &|square| attacks::bishop_attacks(square, occupied)),
+            union(board.rooks(), &|square| attacks::rook_attacks(square, occupied)),
+            union(board.queens(), &|square| attacks::queen_attacks(square, occupied)),
+        ];
+        union(board.kings(), &attacks::king_attacks);
+        let minors = pawns | officers[0] | officers[1];
+        Self { pawns, minors, rooks: minors | officers[2], all, twice, officers }
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod board_tokens;
 mod control;
 pub mod fen_tokens;
+mod outlook;
 pub mod pieces;
 pub mod planes;
 mod tokenizer_file;

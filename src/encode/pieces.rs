@@ -7,6 +7,7 @@
 use shakmaty::{Bitboard, Chess, Color, EnPassantMode, Move, Piece, Position, Role, Square};
 
 use super::control::{Control, Crossing};
+use super::outlook::{self, MOVE_OUTLOOK, PIECE_OUTLOOK};
 use crate::chess::destination;
 use crate::ops::{Link, Pairing};
 
@@ -42,6 +43,10 @@ const LAST_CODE: u8 = 7 * 15 + 7;
 /// The tokens of several positions, one after another.
 #[derive(Default)]
 pub struct Tokens {
+    pub outlook: bool,
+    pub threats: bool,
+    pub own_rows: Vec<u32>,
+    pub own: crate::ops::Spans,
     /// `[pieces, PIECE_FEATURES.len()]`
     pub piece_ids: Vec<u32>,
     /// `[moves, MOVE_FEATURES.len()]`
@@ -54,6 +59,12 @@ pub struct Tokens {
 }
 
 impl Tokens {
+    /// How many values each feature takes: of a piece, and of a move.
+    pub fn features(outlook: bool) -> [Vec<u32>; 2] {
+        let further: [&[u32]; 2] = if outlook { [&PIECE_OUTLOOK, &MOVE_OUTLOOK] } else { [&[]; 2] };
+        [[&PIECE_FEATURES, further[0]].concat(), [&MOVE_FEATURES, further[1]].concat()]
+    }
+
     /// Adds a position, which must have a legal move.
     pub fn push(&mut self, position: &Chess) {
         let view = View { mover: position.turn(), occupied: position.board().occupied() };
@@ -64,38 +75,77 @@ impl Tokens {
             let piece = position.board().piece_at(square).expect("the square is occupied");
             let crossing = control.crossing(square, piece);
             let features = piece_features(position, &control, pinned, (square, piece), &crossing);
-            push_ids(&mut self.piece_ids, features, PIECE_FEATURES);
+            let next_row = push_ids(&mut self.piece_ids, features, PIECE_FEATURES, 0);
+            if self.outlook {
+                let further = outlook::of_piece(&control, (square, piece), features[0], &crossing);
+                push_ids(&mut self.piece_ids, further, PIECE_OUTLOOK, next_row);
+            }
             view.push_query(&mut self.among_pieces, index, square, &crossing, view.occupied);
         }
         view.close(&mut self.among_pieces);
 
-        for (index, legal) in position.legal_moves().into_iter().enumerate() {
-            let mut next = position.clone();
+        let before = control;
+        let swapped = self.threats.then(|| position.clone().swap_turn().ok()).flatten();
+        let own = position.legal_moves();
+        let mut all: Vec<_> = own.iter().map(|&legal| (position, legal)).collect();
+        if let Some(swapped) = &swapped {
+            for legal in swapped.legal_moves() {
+                if all.len() < 250
+                    && (legal.is_capture() || legal.is_promotion() || {
+                        let mut next = swapped.clone();
+                        next.play_unchecked(legal);
+                        next.is_check()
+                    })
+                {
+                    all.push((swapped, legal));
+                }
+            }
+        }
+        let table_rows = MOVE_FEATURES.iter().sum::<u32>()
+            + if self.outlook { MOVE_OUTLOOK.iter().sum::<u32>() } else { 0 };
+        for (index, (from, legal)) in all.into_iter().enumerate() {
+            let mut next = from.clone();
             next.play_unchecked(legal);
             let (control, to) = (Control::new(next.board()), destination(legal));
-            let crossing =
-                control.crossing(to, legal.promotion().unwrap_or(legal.role()).of(view.mover));
-            push_ids(
+            let piece = legal.promotion().unwrap_or(legal.role()).of(from.turn());
+            let crossing = control.crossing(to, piece);
+            let features = move_features(&next, &control, legal, &crossing);
+            let next_row = push_ids(
                 &mut self.move_ids,
-                move_features(&next, &control, legal, &crossing),
+                features,
                 MOVE_FEATURES,
+                if index < own.len() { 0 } else { table_rows },
             );
+            if self.outlook {
+                let further = outlook::of_move([&before, &control], (to, piece), &crossing);
+                push_ids(&mut self.move_ids, further, MOVE_OUTLOOK, next_row);
+            }
+            if index < own.len() {
+                self.own_rows.push(self.movers.len() as u32);
+                self.moves.push(legal);
+            }
             let unmoved = view.occupied & next.board().occupied();
             view.push_query(&mut self.moves_to_pieces, index, to, &crossing, unmoved);
             self.movers.push(first_piece + u32::from(view.token(legal.from().unwrap_or(to))));
-            self.moves.push(legal);
         }
+        self.own.push(own.len());
         view.close(&mut self.moves_to_pieces);
     }
 }
 
-fn push_ids<const N: usize>(ids: &mut Vec<u32>, mut features: [u32; N], sizes: [u32; N]) {
-    let mut first_row = 0;
+/// Turns features into rows of a table from `first_row` on, and returns the row after their last.
+fn push_ids<const N: usize>(
+    ids: &mut Vec<u32>,
+    mut features: [u32; N],
+    sizes: [u32; N],
+    mut first_row: u32,
+) -> u32 {
     for (feature, size) in features.iter_mut().zip(sizes) {
         *feature += first_row;
         first_row += size;
     }
     ids.extend(features);
+    first_row
 }
 
 fn piece_features(
@@ -178,12 +228,12 @@ fn exposure(control: &Control, crossing: &Crossing, color: Color) -> (u32, u32) 
 }
 
 /// From 0 for a pawn to 5 for a king.
-fn index(role: Role) -> u32 {
+pub(super) fn index(role: Role) -> u32 {
     u32::from(role) - 1
 }
 
 /// From 0 for nothing to 6 for a king.
-fn rank(role: Option<Role>) -> u32 {
+pub(super) fn rank(role: Option<Role>) -> u32 {
     role.map_or(0, u32::from)
 }
 

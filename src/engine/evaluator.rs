@@ -13,9 +13,10 @@ use crate::ops::{Backend, Compute, Graph, softmax};
 use crate::support::random::hash;
 
 /// Bounds the memory of a call, however many positions it brings.
-const POSITIONS_AT_ONCE: usize = 256;
+const POSITIONS_AT_ONCE: usize = 2048;
 /// Fewer positions than this are not worth waking another thread for.
 const SHORTEST_SLICE: usize = 2;
+const GPU_SLICE: usize = 128;
 /// About what one position takes in the cache and in a search's tree together.
 const BYTES_PER_POSITION: usize = 1024;
 
@@ -57,7 +58,11 @@ impl Evaluator {
 
     /// `source` is whatever [`Checkpoint::open`] takes.
     pub fn open(source: &str, compute: &Compute) -> Result<Self> {
-        let Checkpoint { config, weights, has_untrained_value } = Checkpoint::open(source)?;
+        Self::new(Checkpoint::open(source)?, compute)
+    }
+
+    pub fn new(checkpoint: Checkpoint, compute: &Compute) -> Result<Self> {
+        let Checkpoint { config, weights, has_untrained_value } = checkpoint;
         let model = config.build()?;
         let (has_policy_head, has_value_head) = model.heads();
         let evaluator = Self {
@@ -128,10 +133,13 @@ impl Evaluator {
         let slices = positions
             .div_ceil(self.model.slice_len())
             .next_multiple_of(rayon::current_num_threads());
-        self.backend.slice_len(positions.div_ceil(slices).max(SHORTEST_SLICE))
+        let even = positions.div_ceil(slices.max(1)).max(SHORTEST_SLICE);
+        // A GPU wants long slices, and threads to encode them side by side.
+        self.backend.slice_len(even).min(even.max(GPU_SLICE))
     }
 
-    fn compute(&self, situations: &[&Situation]) -> Result<Vec<Evaluation>> {
+    /// Like `evaluate`, past the cache. Its answers depend on nothing that was asked before.
+    pub fn compute(&self, situations: &[&Situation]) -> Result<Vec<Evaluation>> {
         let run = |slice: &[&Situation]| {
             ensure!(
                 slice.iter().all(|situation| !situation.position.legal_moves().is_empty()),

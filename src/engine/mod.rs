@@ -33,7 +33,7 @@ pub struct Turn<'a> {
 }
 
 impl Turn<'_> {
-    fn seed(&self) -> u64 {
+    pub fn seed(&self) -> u64 {
         crate::support::random::hash([self.id, self.game.moves().len() as u64])
     }
 

@@ -52,14 +52,12 @@ impl Watcher for Instant {
 impl NeuralPlayer {
     /// `model` is `builtin`, a checkpoint or run folder, or `hf:OWNER/NAME`.
     pub fn open(model: &str, options: SearchOptions, compute: &Compute) -> Result<Self> {
-        let evaluator = Arc::new(Evaluator::open(model, compute)?);
-        Ok(Self {
-            model_name: model.to_owned(),
-            evaluator,
-            options,
-            patience: None,
-            trees: HashMap::new(),
-        })
+        Ok(Self::new(model, Evaluator::open(model, compute)?, options))
+    }
+
+    pub fn new(name: &str, evaluator: Evaluator, options: SearchOptions) -> Self {
+        let (model_name, evaluator) = (name.to_owned(), Arc::new(evaluator));
+        Self { model_name, evaluator, options, patience: None, trees: HashMap::new() }
     }
 
     /// Another player on the same weights.

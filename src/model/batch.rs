@@ -21,6 +21,13 @@ pub struct Batch {
     slice_len: usize,
 }
 
+/// Where some labels stand in a batch that several processes share.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub first: usize,
+    pub of: usize,
+}
+
 impl Batch {
     /// Encodes the labels. The objective is the mean loss over all of them, however they are sliced.
     /// With `training_seed`, dropout applies and batch norm uses each slice's own moments.
@@ -31,8 +38,21 @@ impl Batch {
         smoothing: f32,
         training_seed: Option<u64>,
     ) -> Self {
+        let place = Place { first: 0, of: labels.len() };
+        Self::part(model, (labels, place), slice_len, smoothing, training_seed)
+    }
+
+    /// The same for a part of a batch, which begins with a slice.
+    pub fn part(
+        model: &dyn Model,
+        (labels, place): (Vec<Label>, Place),
+        slice_len: usize,
+        smoothing: f32,
+        training_seed: Option<u64>,
+    ) -> Self {
         let record = |(index, slice): (usize, &[Label])| {
-            let share = slice.len() as f32 / labels.len() as f32;
+            let (index, share) =
+                (place.first / slice_len + index, slice.len() as f32 / place.of as f32);
             let training =
                 training_seed.map(|seed| Training { seed: hash([seed, index as u64]), share });
             let mut graph = Graph::new(model.layout(), training);
@@ -44,7 +64,7 @@ impl Batch {
             let losses = model.losses(&mut graph, &heads, Lesson { labels: slice, smoothing });
             for loss in &losses {
                 graph.output(loss.node);
-                graph.minimise(loss.node, loss.weight / labels.len() as f32);
+                graph.minimise(loss.node, loss.weight / place.of as f32);
             }
             (graph, (heads, losses))
         };

@@ -45,10 +45,14 @@ impl Checkpoint {
         } else if let Some(name) = source.strip_prefix("hf:") {
             Self::from_hub(&Hub::from_environment(), name)
         } else {
-            find_weights(Path::new(source))
-                .and_then(|weights| Self::read(&weights.with_file_name(CONFIG), &weights))
+            Self::from_folder(Path::new(source))
         };
         opened.with_context(|| format!("cannot load the model {source}"))
+    }
+
+    pub fn from_folder(folder: &Path) -> Result<Self> {
+        let weights = find_weights(folder)?;
+        Self::read(&weights.with_file_name(CONFIG), &weights)
     }
 
     pub fn from_hub(hub: &Hub, name: &str) -> Result<Self> {

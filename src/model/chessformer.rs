@@ -211,6 +211,10 @@ impl Model for Chessformer {
         output.clamp(-1.0, 1.0)
     }
 
+    fn value_lesson(&self) -> (ValueMeasure, fn(f32) -> f32) {
+        (ValueMeasure::Squared, |value| value)
+    }
+
     fn value_slope(&self) -> f32 {
         Score::CHESSFORMER_SLOPE
     }

@@ -46,8 +46,8 @@ impl Heads {
 /// The legal moves of some positions.
 #[derive(Default)]
 pub struct LegalMoves {
-    pub(super) spans: Spans,
-    pub(super) moves: Vec<Move>,
+    pub spans: Spans,
+    pub moves: Vec<Move>,
 }
 
 impl LegalMoves {
@@ -87,7 +87,7 @@ impl LegalMoves {
     }
 
     /// Where `wanted` stands among the moves of a position.
-    pub(super) fn place_of(&self, position: usize, wanted: Move) -> usize {
+    pub fn place_of(&self, position: usize, wanted: Move) -> usize {
         let moves = &self.moves[self.spans.get(position)];
         moves.iter().position(|&legal| legal == wanted).expect("a label's moves are legal")
     }

@@ -17,7 +17,7 @@ mod tensor_files;
 mod tests;
 mod transformer;
 
-pub use batch::{Batch, Figures, Totals};
+pub use batch::{Batch, Figures, Place, Totals};
 pub use checkpoint::{BEST, Checkpoint, LATEST};
 pub use config::ModelConfig;
 pub use heads::{Heads, Lesson, Loss};
@@ -26,7 +26,7 @@ pub use tensor_files::{Numbers, read_safetensors, write_safetensors};
 use shakmaty::{Chess, Move, Square};
 
 use crate::chess::{Score, Situation};
-use crate::ops::{Graph, Layout};
+use crate::ops::{Graph, Layout, ValueMeasure};
 
 /// An architecture at one size. It holds no weights: a backend does.
 pub trait Model: Send + Sync {
@@ -64,6 +64,11 @@ pub trait Model: Send + Sync {
     /// The value head's output, by default a logit, as a value for the mover from -1 to 1.
     fn value(&self, output: f32) -> f32 {
         (output / 2.0).tanh()
+    }
+
+    /// How the value head is taught a value from -1 to 1: the loss, and the target for it.
+    fn value_lesson(&self) -> (ValueMeasure, fn(f32) -> f32) {
+        (ValueMeasure::Logistic, |value| (value + 1.0) / 2.0)
     }
 
     /// The slope of the logistic curve on which it reads centipawns.

@@ -12,7 +12,7 @@ use super::layers::{Dense, Norm, QUIET};
 use super::transformer::{Block, BlockShape, Style};
 use super::{Heads, Lesson, Loss, Model};
 use crate::chess::{Score, Situation};
-use crate::encode::pieces::{MOVE_FEATURES, PIECE_FEATURES, Tokens};
+use crate::encode::pieces::Tokens;
 use crate::ops::{Gather, Gelu, Graph, Init, Layout, Node, Pool, Role, ValueMeasure, softmax};
 
 const EMBEDDING_DEVIATION: f32 = 0.1;
@@ -30,6 +30,10 @@ pub struct Config {
     pub head_width: usize,
     /// The feed-forward layers' width, as a multiple of `width`.
     pub expansion: usize,
+    pub outlook: bool,
+    pub threats: bool,
+    pub stack: String,
+    pub move_value_weight: f64,
     pub dropout: f64,
     pub value_weight: f64,
     /// How sharply the policy target prefers the teacher's better moves.
@@ -43,6 +47,10 @@ impl Default for Config {
             layers: 3,
             head_width: 16,
             expansion: 2,
+            outlook: false,
+            threats: false,
+            stack: "c".into(),
+            move_value_weight: 0.0,
             dropout: 0.0,
             value_weight: 2.0,
             policy_temperature: 0.02,
@@ -67,7 +75,10 @@ pub struct Moveformer {
     piece_norm: Norm,
     piece_to_move: Dense,
     move_table: Node,
-    move_block: Block,
+    move_blocks: Vec<Block>,
+    move_value: Option<Dense>,
+    joint_norms: Vec<Option<Norm>>,
+    ids_per_row: [usize; 2],
     move_norm: Norm,
     policy: Dense,
     value_from_pieces: Dense,
@@ -95,17 +106,49 @@ impl Moveformer {
             let shape = [features.iter().sum::<u32>() as usize, width];
             layout.add(name, &shape, Role::Table, Init::Normal(EMBEDDING_DEVIATION))
         };
+        let [piece_features, move_features] = Tokens::features(config.outlook);
         let mut layout = Layout::default();
         let l = &mut layout;
         Ok(Self {
-            piece_table: table(l, "piece_embed.weight", &PIECE_FEATURES),
+            piece_table: table(l, "piece_embed.weight", &piece_features),
             blocks: (0..config.layers)
                 .map(|at| Block::new(l, &format!("blocks.{at}"), shape, false))
                 .collect(),
             piece_norm: Norm::rms(l, "piece_norm", width),
             piece_to_move: Dense::new(l, "piece_to_move", [width, width], Role::Hidden, QUIET),
-            move_table: table(l, "move_embed.weight", &MOVE_FEATURES),
-            move_block: Block::new(l, "move_block", shape, true),
+            move_table: table(
+                l,
+                "move_embed.weight",
+                &move_features.repeat(1 + usize::from(config.threats)),
+            ),
+            move_blocks: config
+                .stack
+                .chars()
+                .enumerate()
+                .map(|(at, kind)| {
+                    Block::new(
+                        l,
+                        &if at == 0 {
+                            "move_block".into()
+                        } else {
+                            format!("move_block_{}", at + 1)
+                        },
+                        shape,
+                        kind != 's',
+                    )
+                })
+                .collect(),
+            joint_norms: config
+                .stack
+                .chars()
+                .enumerate()
+                .map(|(at, kind)| {
+                    (kind == 'j').then(|| Norm::rms(l, &format!("joint_norm_{at}"), width))
+                })
+                .collect(),
+            move_value: (config.move_value_weight > 0.0)
+                .then(|| Dense::biased(l, "move_value", [1, width], Role::Head, QUIET)),
+            ids_per_row: [piece_features.len(), move_features.len()],
             move_norm: Norm::rms(l, "move_norm", width),
             policy: Dense::new(l, "policy", [1, width], Role::Head, QUIET),
             value_from_pieces: Dense::biased(
@@ -154,14 +197,28 @@ impl Model for Moveformer {
     }
 
     fn forward(&self, graph: &mut Graph, situations: &[&Situation]) -> Heads {
-        let mut tokens = Tokens::default();
+        let mut tokens = Tokens {
+            outlook: self.config.outlook,
+            threats: self.config.threats,
+            ..Tokens::default()
+        };
         situations.iter().for_each(|situation| tokens.push(&situation.position));
-        let Tokens { piece_ids, move_ids, movers, moves, among_pieces, moves_to_pieces } = tokens;
+        let Tokens {
+            piece_ids,
+            move_ids,
+            movers,
+            moves,
+            among_pieces,
+            moves_to_pieces,
+            own,
+            own_rows,
+            ..
+        } = tokens;
         let (among_pieces, moves_to_pieces) = (Arc::new(among_pieces), Arc::new(moves_to_pieces));
-        let (piece_spans, spans) = (among_pieces.keys.clone(), moves_to_pieces.queries.clone());
+        let (piece_spans, spans) = (among_pieces.keys.clone(), own);
 
         // [pieces, width]
-        let (table, ids_per_row) = (self.piece_table, PIECE_FEATURES.len());
+        let (table, ids_per_row) = (self.piece_table, self.ids_per_row[0]);
         let mut pieces = graph.apply(Gather { table, ids: piece_ids, ids_per_row, onto: None });
         for block in &self.blocks {
             pieces = block.forward(graph, pieces, None, &among_pieces, None);
@@ -171,10 +228,61 @@ impl Model for Moveformer {
         // [moves, width]
         let projected = self.piece_to_move.forward(graph, pieces);
         let onto = Some(graph.apply(Gather::rows(projected, movers)));
-        let (table, ids_per_row) = (self.move_table, MOVE_FEATURES.len());
-        let candidates = graph.apply(Gather { table, ids: move_ids, ids_per_row, onto });
-        let candidates =
-            self.move_block.forward(graph, candidates, Some(pieces), &moves_to_pieces, None);
+        let (table, ids_per_row) = (self.move_table, self.ids_per_row[1]);
+        let mut candidates = graph.apply(Gather { table, ids: move_ids, ids_per_row, onto });
+        let all = &moves_to_pieces.queries;
+        let as_keys: Vec<u8> =
+            moves_to_pieces.geometry.query_codes.iter().map(|code| 112 - code).collect();
+        let among_moves = self.config.stack.contains('s').then(|| {
+            Arc::new(crate::ops::Pairing {
+                queries: all.clone(),
+                keys: all.clone(),
+                geometry: crate::ops::Geometry {
+                    query_codes: moves_to_pieces.geometry.query_codes.clone(),
+                    key_codes: as_keys.clone(),
+                    links: Vec::new(),
+                    link_spans: crate::ops::Spans::uniform(all.count(), 0),
+                },
+            })
+        });
+        let (mut from_pieces, mut from_moves) = (Vec::new(), Vec::new());
+        let joint = self.config.stack.contains('j').then(|| {
+            let mut joint = (*moves_to_pieces).clone();
+            joint.keys = Default::default();
+            joint.geometry.key_codes.clear();
+            for (p, m) in piece_spans.iter().zip(all.iter()) {
+                joint.keys.push(p.len() + m.len());
+                joint.geometry.key_codes.extend(&moves_to_pieces.geometry.key_codes[p.clone()]);
+                joint.geometry.key_codes.extend(&as_keys[m.clone()]);
+                from_pieces.extend(
+                    p.clone().map(|r| r as u32).chain(m.clone().map(|_| crate::ops::NO_ROW)),
+                );
+                from_moves.extend(p.map(|_| crate::ops::NO_ROW).chain(m.map(|r| r as u32)));
+            }
+            (Arc::new(joint), graph.apply(Gather::rows(pieces, from_pieces)))
+        });
+        for ((block, kind), norm) in
+            self.move_blocks.iter().zip(self.config.stack.chars()).zip(&self.joint_norms)
+        {
+            candidates = match kind {
+                's' => block.forward(graph, candidates, None, among_moves.as_ref().unwrap(), None),
+                'j' => {
+                    let (pairing, spread) = joint.as_ref().unwrap();
+                    let table = norm.unwrap().forward(graph, candidates);
+                    let others = graph.apply(Gather {
+                        table,
+                        ids: from_moves.clone(),
+                        ids_per_row: 1,
+                        onto: Some(*spread),
+                    });
+                    block.forward(graph, candidates, Some(others), pairing, None)
+                }
+                _ => block.forward(graph, candidates, Some(pieces), &moves_to_pieces, None),
+            };
+        }
+        if self.config.threats {
+            candidates = graph.apply(Gather::rows(candidates, own_rows));
+        }
         let candidates = self.move_norm.forward(graph, candidates);
         let logits = self.policy.forward(graph, candidates);
 
@@ -186,7 +294,7 @@ impl Model for Moveformer {
         let hidden = graph.apply(Gelu(hidden));
         let value = self.value.forward(graph, hidden);
         let legal = LegalMoves { spans, moves };
-        Heads { logits: Some(logits), value: Some(value), legal, own_logits: Vec::new() }
+        Heads { logits: Some(logits), value: Some(value), legal, own_logits: vec![candidates] }
     }
 
     fn losses(&self, graph: &mut Graph, heads: &Heads, lesson: Lesson) -> Vec<Loss> {
@@ -204,10 +312,29 @@ impl Model for Moveformer {
         };
         let (logits, value) = heads.logits.zip(heads.value).expect("it has both heads");
         let value = (value, ValueMeasure::Logistic);
-        vec![
+        let mut losses = vec![
             lesson.policy_loss(graph, (logits, heads.legal.spans.clone()), mark),
             lesson.value_loss(graph, value, self.config.value_weight, Score::win_probability),
-        ]
+        ];
+        if let Some(head) = self.move_value {
+            let x = head.forward(graph, heads.own_logits[0]);
+            let mut target = vec![None; x.rows];
+            for (position, label) in lesson.labels.iter().enumerate() {
+                for &(legal, score) in &label.ranked {
+                    target[heads.legal.spans.get(position).start
+                        + heads.legal.place_of(position, legal)] = Some(score.win_probability());
+                }
+            }
+            let node =
+                graph.apply(crate::ops::ValueLoss { x, target, measure: ValueMeasure::Logistic });
+            losses.push(Loss {
+                name: "move_value_loss",
+                node,
+                positions: lesson.labels.len(),
+                weight: self.config.move_value_weight as f32,
+            });
+        }
+        losses
     }
 }
 

@@ -120,6 +120,11 @@ impl Graph {
         self.outputs.push(node);
     }
 
+    /// Multiplies all that is minimised so far.
+    pub fn weigh(&mut self, factor: f32) {
+        self.objective.iter_mut().for_each(|(_, weight)| *weight *= factor);
+    }
+
     /// Adds `weight` times the sum of a node to what training minimises.
     pub fn minimise(&mut self, node: Node, weight: f32) {
         self.objective.push((node, weight));

@@ -84,6 +84,10 @@ impl Layout {
         &self.parameters
     }
 
+    pub fn has_statistics(&self) -> bool {
+        !self.parameters.iter().all(Parameter::is_learned)
+    }
+
     /// The number of weights that are learned.
     pub fn size(&self) -> usize {
         let learned = self.parameters.iter().filter(|parameter| parameter.is_learned());

@@ -7,12 +7,16 @@ use super::buffer::Buffer;
 use super::graph::{Gradients, Node, Op, Tensors, Values};
 use super::kernels::softmax;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum PolicyMeasure {
     /// `-sum(target * log(softmax))`. A position whose targets are all zero adds nothing.
     CrossEntropy,
     /// `sum(target * softmax)`: the probability given to the marked actions.
     Mass,
+    /// The mass, or this cap of its position if that is less. PPO's clipped objective is one.
+    CappedMass(Vec<f32>),
+    /// `-sum(softmax * log(softmax))`. It reads no targets.
+    Entropy,
 }
 
 /// A loss on a softmax over each span of the logits.
@@ -25,6 +29,12 @@ pub struct PolicyLoss {
     pub measure: PolicyMeasure,
 }
 
+impl PolicyLoss {
+    pub(super) fn caps(&self) -> Option<&[f32]> {
+        if let PolicyMeasure::CappedMass(caps) = &self.measure { Some(caps) } else { None }
+    }
+}
+
 impl Op for PolicyLoss {
     fn shape(&self) -> (usize, usize) {
         (1, 1)
@@ -32,35 +42,53 @@ impl Op for PolicyLoss {
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
         let logits = self.spans.pad_logits(&tensors.get(self.logits)?)?; // [positions, longest]
-        let target = Tensor::from_slice(&self.target, (self.target.len(), 1), logits.device())?;
-        let terms = match self.measure {
-            PolicyMeasure::CrossEntropy => {
-                candle_nn::ops::log_softmax(&logits, D::Minus1)?.neg()?
-            }
-            PolicyMeasure::Mass => candle_nn::ops::softmax(&logits, D::Minus1)?,
+        let column = |values: &[f32]| Tensor::from_slice(values, (values.len(), 1), tensors.device);
+        let targets = || self.spans.pad(&column(&self.target)?)?.squeeze(2);
+        let logarithms = candle_nn::ops::log_softmax(&logits, D::Minus1)?;
+        let masses = || (logarithms.exp()? * targets()?)?.sum_keepdim(1);
+        let terms = match &self.measure {
+            PolicyMeasure::CrossEntropy => (logarithms.neg()? * targets()?)?,
+            PolicyMeasure::Mass => masses()?,
+            PolicyMeasure::CappedMass(caps) => masses()?.minimum(&column(caps)?)?,
+            PolicyMeasure::Entropy => (logarithms.exp()? * logarithms.neg()?)?,
         };
-        (terms * self.spans.pad(&target)?.squeeze(2)?)?.sum_all()?.reshape((1, 1))
+        terms.sum_all()?.reshape((1, 1))
     }
 
     /// The memo is the gradient of the loss.
     fn forward(&self, values: &Values, memo: &mut Buffer) -> Buffer {
         *memo = Buffer::copy_of(&values[self.logits]);
         let mut loss = 0.0;
-        for span in self.spans.iter() {
-            let (logits, target) = (&values[self.logits][span.clone()], &self.target[span.clone()]);
+        for (position, span) in self.spans.iter().enumerate() {
+            let logits = &values[self.logits][span.clone()];
+            let target = self.target.get(span.clone()).unwrap_or_default();
             let policy = &mut memo[span];
             let normaliser = softmax(policy);
-            match self.measure {
+            match &self.measure {
                 PolicyMeasure::CrossEntropy => {
                     let total: f32 = target.iter().sum();
                     loss +=
                         target.iter().zip(logits).map(|(t, z)| t * (normaliser - z)).sum::<f32>();
                     policy.iter_mut().zip(target).for_each(|(p, t)| *p = *p * total - t);
                 }
-                PolicyMeasure::Mass => {
+                PolicyMeasure::Mass | PolicyMeasure::CappedMass(_) => {
                     let mass: f32 = target.iter().zip(&*policy).map(|(t, p)| t * p).sum();
-                    loss += mass;
-                    policy.iter_mut().zip(target).for_each(|(p, t)| *p *= t - mass);
+                    match self.caps().map(|caps| caps[position]).filter(|&cap| cap < mass) {
+                        Some(cap) => {
+                            loss += cap;
+                            policy.fill(0.0);
+                        }
+                        None => {
+                            loss += mass;
+                            policy.iter_mut().zip(target).for_each(|(p, t)| *p *= t - mass);
+                        }
+                    }
+                }
+                PolicyMeasure::Entropy => {
+                    let entropy: f32 =
+                        policy.iter().zip(logits).map(|(p, z)| p * (normaliser - z)).sum();
+                    loss += entropy;
+                    policy.iter_mut().zip(logits).for_each(|(p, z)| *p *= normaliser - z - entropy);
                 }
             }
         }

@@ -13,6 +13,7 @@ mod attention;
 mod backend;
 mod batch_norm;
 mod buffer;
+mod constants;
 mod convolution;
 #[cfg(feature = "cuda")]
 mod cuda;

@@ -339,13 +339,16 @@ fn losses() {
     let spans: Spans = [4, 1, 30, 2].into_iter().collect();
     let mut target = vec![0.0; 37];
     [target[1], target[2], target[4], target[20]] = [0.25, 0.75, 1.0, 1.0];
-    for measure in [PolicyMeasure::CrossEntropy, PolicyMeasure::Mass] {
+    let capped = PolicyMeasure::CappedMass(vec![0.9, 2.0, 1e-4, 1.0]);
+    for measure in
+        [PolicyMeasure::CrossEntropy, PolicyMeasure::Mass, PolicyMeasure::Entropy, capped]
+    {
         check(&[(37, 1)], |g, n| {
             g.apply(PolicyLoss {
                 logits: n[0],
                 spans: spans.clone(),
                 target: target.clone(),
-                measure,
+                measure: measure.clone(),
             })
         });
     }

@@ -1,4 +1,4 @@
-//! A run's settings: a TOML file with the tables `model`, `data` and `train`.
+//! A run's settings: a TOML file with the tables `model`, `data`, `train` and `rl`.
 
 use std::path::{Path, PathBuf};
 
@@ -6,13 +6,14 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
+use super::rl::RlConfig;
 use super::schedule::Schedule;
 use crate::data::Source;
 use crate::model::ModelConfig;
 use crate::support::files;
 
 /// The files in `configs/`, which also work by name without the source tree.
-const STOCK: [(&str, &str); 10] = [
+const STOCK: [(&str, &str); 17] = [
     ("quickstart", include_str!("../../configs/quickstart.toml")),
     ("moveformer", include_str!("../../configs/moveformer.toml")),
     ("chessformer", include_str!("../../configs/chessformer.toml")),
@@ -23,6 +24,13 @@ const STOCK: [(&str, &str); 10] = [
     ("cnn-small", include_str!("../../configs/cnn-small.toml")),
     ("resnet", include_str!("../../configs/resnet.toml")),
     ("resnet-small", include_str!("../../configs/resnet-small.toml")),
+    ("rl", include_str!("../../configs/rl.toml")),
+    ("rl-original", include_str!("../../configs/rl-original.toml")),
+    ("rl-search", include_str!("../../configs/rl-search.toml")),
+    ("rl-stockfish", include_str!("../../configs/rl-stockfish.toml")),
+    ("rtx-4060-ti", include_str!("../../configs/rtx-4060-ti.toml")),
+    ("rtx-5070-ti", include_str!("../../configs/rtx-5070-ti.toml")),
+    ("t4", include_str!("../../configs/t4.toml")),
 ];
 const LENGTH_KEYS: [&str; 3] = ["steps", "epochs", "minutes"];
 const MAX_BATCH: usize = 1 << 20;
@@ -33,6 +41,8 @@ pub struct Config {
     pub model: ModelConfig,
     pub data: DataConfig,
     pub train: TrainConfig,
+    /// For `train-rl` alone.
+    pub rl: Option<RlConfig>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -144,6 +154,7 @@ impl Config {
             config = table.try_into().context("--set")?;
         }
         config.train.check()?;
+        config.rl.iter().try_for_each(RlConfig::check)?;
         Ok(config)
     }
 }
@@ -169,6 +180,15 @@ fn set(config: &mut Table, setting: &str) -> Result<()> {
 }
 
 impl TrainConfig {
+    /// How much of the run is over after so many steps and seconds, if an epoch has `positions`.
+    pub(super) fn share(&self, steps: f64, seconds: f64, positions: usize) -> f64 {
+        if let Some(minutes) = self.minutes {
+            return seconds / (60.0 * minutes);
+        }
+        let for_epochs = self.epochs.unwrap_or(1.0) * positions as f64 / self.batch_size as f64;
+        steps / self.steps.map_or(for_epochs.ceil(), |steps| steps as f64)
+    }
+
     fn check(&self) -> Result<()> {
         let lengths = [self.steps.map(|steps| steps as f64), self.epochs, self.minutes];
         let [length] = lengths.into_iter().flatten().collect::<Vec<_>>()[..] else {

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
+use super::Cluster;
 use super::config::TrainConfig;
 use super::step::{Slicing, step};
 use crate::chess::random_labels;
@@ -83,7 +84,7 @@ fn exercise(model: &dyn Model, compute: &Compute) -> Result<[Weights; 3]> {
     step(
         &mut *backend,
         &batch.graphs,
-        Slicing::new(&config, POSITIONS),
+        Slicing::new(&config, POSITIONS, Cluster::ALONE),
         &config,
         (1, config.learning_rate),
     )?;

@@ -10,7 +10,15 @@ use crate::support::progress::{count, duration};
 pub const FILE: &str = "report.html";
 const STYLE: &str = include_str!("../../assets/report.css");
 /// These figures come first. All others follow by name.
-const HEADLINES: [&str; 2] = ["loss", "top1"];
+const HEADLINES: [&str; 3] = ["elo", "loss", "top1"];
+
+/// A figure of the best checkpoint, its heading, and how it is written.
+type Column = (&'static str, &'static str, fn(f64) -> String);
+const COLUMNS: [Column; 3] = [
+    ("loss", "best loss", short),
+    ("top1", "its top-1", |top1| format!("{:.1}%", 100.0 * top1)),
+    ("elo", "best Elo over the start", |elo| format!("{elo:+.0}")),
+];
 
 /// `header` is HTML that goes under the title.
 pub fn page(title: &str, header: &str, runs: &[History]) -> String {
@@ -33,7 +41,9 @@ pub fn page(title: &str, header: &str, runs: &[History]) -> String {
             &[("", &|earlier, record| Some(record.speed_since(earlier)))],
         );
     }
-    let rows: String = runs.iter().enumerate().map(summary_row).collect();
+    let columns: Vec<_> = COLUMNS.into_iter().filter(|(name, ..)| names.contains(name)).collect();
+    let best: String = columns.iter().map(|(_, heading, _)| format!("<th>{heading}")).collect();
+    let rows: String = runs.iter().enumerate().map(|run| summary_row(run, &columns)).collect();
     let configs = runs.iter().map(|run| {
         let open = if runs.len() == 1 { " open" } else { "" };
         format!(
@@ -48,7 +58,7 @@ pub fn page(title: &str, header: &str, runs: &[History]) -> String {
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">
 <link rel="icon" href="data:,"><title>{title}</title><style>{STYLE}</style>
 <h1>{title}</h1>{header}
-<div class="wide"><table><tr><th>run<th>steps<th>positions<th>time<th>best loss<th>its top-1<th>at step</tr>{rows}</table></div>
+<div class="wide"><table><tr><th>run<th>steps<th>positions<th>time{best}<th>at step</tr>{rows}</table></div>
 <p>Solid lines are validation, and dashed lines are training. There is a point for each checkpoint.</p>
 <div class="charts">{charts}</div>{configs}
 </html>
@@ -56,18 +66,19 @@ pub fn page(title: &str, header: &str, runs: &[History]) -> String {
     )
 }
 
-fn summary_row((index, run): (usize, &History)) -> String {
+fn summary_row((index, run): (usize, &History), columns: &[Column]) -> String {
     let (last, best) = (run.records.last(), run.best());
     let validated = |name: &str| best.and_then(|record| record.validation.get(name).copied());
     let cells = [
         last.map(|record| count(record.step).to_string()),
         last.map(|record| count(record.positions).to_string()),
         last.map(|record| duration(record.seconds)),
-        validated("loss").map(short),
-        validated("top1").map(|top1| format!("{:.1}%", 100.0 * top1)),
-        best.map(|record| count(record.step).to_string()),
     ];
-    let cells = cells.map(|cell| format!("<td>{}", cell.as_deref().unwrap_or("-"))).concat();
+    let figures = columns.iter().map(|(name, _, written)| validated(name).map(written));
+    let cells =
+        cells.into_iter().chain(figures).chain([best.map(|record| count(record.step).to_string())]);
+    let cells: String =
+        cells.map(|cell| format!("<td>{}", cell.as_deref().unwrap_or("-"))).collect();
     format!(
         r#"<tr><td><i style="background:{}"></i>{}{cells}</tr>"#,
         colour(index),
@@ -79,7 +90,11 @@ fn summary_row((index, run): (usize, &History)) -> String {
 type Reading<'a> = &'a dyn Fn(Option<&Record>, &Record) -> Option<f64>;
 
 fn figure_chart(runs: &[History], name: &str) -> String {
-    let title = name.replace("top1", "top-1 accuracy").replace('_', " ");
+    let title = name
+        .replace("top1", "top-1 accuracy")
+        .replace("elo", "Elo over the start")
+        .replace("kl", "KL")
+        .replace('_', " ");
     let train: Reading = &|_, record| record.train.get(name).copied();
     chart_of(
         runs,

@@ -15,6 +15,9 @@ use crate::model::{
 use crate::ops::{Backend, Store, Weights};
 use crate::support::files;
 
+/// The figure that is 1 for a checkpoint that became the best by winning a match.
+pub const PROMOTED: &str = "promoted";
+
 const FORMAT_VERSION: u32 = 1;
 const STATE: &str = "state.safetensors";
 const METRICS: &str = "metrics.jsonl";
@@ -38,6 +41,9 @@ pub struct State {
     pub began: i64,
     #[serde(default)]
     pub has_untrained_value: bool,
+    /// The rounds of self-play so far. A supervised run has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rounds: Option<u64>,
 }
 
 /// One line of `metrics.jsonl`.
@@ -65,6 +71,7 @@ impl State {
             history: Vec::new(),
             began: chrono::Utc::now().timestamp(),
             has_untrained_value,
+            rounds: None,
         }
     }
 
@@ -77,7 +84,7 @@ impl State {
         self.history.iter().filter_map(Record::loss)
     }
 
-    /// The step with the lowest validation loss.
+    /// The step with the lowest validation loss, or the last to win its match.
     pub fn best_step(&self) -> Option<u64> {
         best(&self.history).map(|record| record.step)
     }
@@ -98,7 +105,8 @@ impl Record {
 
 fn best(history: &[Record]) -> Option<&Record> {
     let validated = history.iter().filter_map(|record| Some((record, record.loss()?)));
-    validated.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(record, _)| record)
+    let champion = history.iter().rfind(|record| record.validation.get(PROMOTED) == Some(&1.0));
+    champion.or(validated.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(record, _)| record))
 }
 
 /// What a run's folder says of it to anyone, even while it trains.
@@ -163,8 +171,9 @@ impl RunFolder {
         Ok((folder, None))
     }
 
-    pub fn latest(&self) -> PathBuf {
-        self.path.join(LATEST)
+    /// Where the checkpoint of this name is.
+    pub fn checkpoint(&self, name: &str) -> PathBuf {
+        self.path.join(name)
     }
 
     pub fn save(&self, config: &Config, backend: &dyn Backend, state: &State) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::Cluster;
 use super::config::{Optimizer, TrainConfig};
 use crate::ops::{Backend, Graph, Outputs, Update};
 
@@ -15,18 +16,21 @@ impl std::fmt::Display for Diverged {
     }
 }
 
-/// How a batch is cut up so that at most `train.micro_batch` positions are in memory.
+/// How a batch is cut up, among processes and so that each has at most `train.micro_batch`
+/// positions in memory.
 #[derive(Clone, Copy)]
 pub struct Slicing {
     pub len: usize,
     at_once: usize,
+    cluster: Cluster,
 }
 
 impl Slicing {
-    pub fn new(config: &TrainConfig, preferred_len: usize) -> Self {
+    pub fn new(config: &TrainConfig, preferred_len: usize, cluster: Cluster) -> Self {
         let in_memory = config.micro_batch.unwrap_or(usize::MAX);
-        let len = preferred_len.min(in_memory);
-        Self { len, at_once: in_memory / len }
+        // Every process needs a slice.
+        let len = preferred_len.min(in_memory).min(config.batch_size / cluster.size).max(1);
+        Self { len, at_once: in_memory / len, cluster }
     }
 }
 
@@ -40,10 +44,10 @@ pub fn step(
     (number, rate): (u64, f64),
 ) -> Result<(Vec<Outputs>, f32)> {
     let outputs = backend.accumulate(graphs, slicing.at_once)?;
+    let is_finite = outputs.iter().flatten().flatten().all(|value| value.is_finite());
+    let is_finite = slicing.cluster.add_gradients(backend, is_finite)?;
     let norm = backend.gradient_norm()?;
-    let is_finite =
-        norm.is_finite() && outputs.iter().flatten().flatten().all(|value| value.is_finite());
-    anyhow::ensure!(is_finite, Diverged);
+    anyhow::ensure!(is_finite && norm.is_finite(), Diverged);
     let clip = config.clip as f32;
     backend.update(&Update {
         step: number,

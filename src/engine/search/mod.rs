@@ -103,6 +103,13 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// The chance that each move has of being chosen at a temperature of 1.
+    pub fn policy(&self) -> Vec<(Move, f32)> {
+        let (moves, preferences): (Vec<_>, _) =
+            self.lines.iter().map(|line| (line.moves[0], line.preference)).unzip();
+        Evaluation::of_logits(&moves, preferences, 0.0).policy
+    }
+
     /// Draws a move by its preference, and puts its line first.
     pub(super) fn choose(&mut self, temperature: f64, turn: Turn) -> Result<Move> {
         let logits =

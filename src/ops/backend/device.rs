@@ -25,6 +25,21 @@ pub enum DeviceChoice {
     Metal,
 }
 
+impl DeviceChoice {
+    /// The card for a process that has `earlier` ones beside it on its machine.
+    pub fn after(self, earlier: usize) -> Self {
+        #[cfg(feature = "cuda")]
+        let cards = Gpu::count();
+        #[cfg(not(feature = "cuda"))]
+        let cards = 0;
+        match self {
+            Self::Auto if earlier > 0 && cards > 0 => Self::Cuda(earlier % cards),
+            Self::Cuda(first) if first < cards => Self::Cuda((first + earlier) % cards),
+            _ => self,
+        }
+    }
+}
+
 impl FromStr for DeviceChoice {
     type Err = anyhow::Error;
 

@@ -23,9 +23,25 @@ impl Fused for PolicyLoss {
     fn forward(&self, pass: &mut Pass, memo: &mut Memo) -> Result<Array> {
         let (loss, logits) = (begin(pass, self.logits, memo)?, pass.value(self.logits));
         let (target, ends) = (pass.gpu.upload(&self.target)?, pass.gpu.upload(&self.spans.ends())?);
-        let is_mass = usize::from(matches!(self.measure, PolicyMeasure::Mass));
+        let caps = self.caps().map(|caps| pass.gpu.upload(caps)).transpose()?;
+        let measure: usize = match self.measure {
+            PolicyMeasure::CrossEntropy => 0,
+            PolicyMeasure::Mass | PolicyMeasure::CappedMass(_) => 1,
+            PolicyMeasure::Entropy => 2,
+        };
         let grid = Grid { blocks: self.spans.count(), threads: WARP, shared_bytes: 0 };
-        launch!(pass.gpu, "policy_loss", grid, &loss, &memo[0], &logits, &target, &ends, is_mass)?;
+        launch!(
+            pass.gpu,
+            "policy_loss",
+            grid,
+            &loss,
+            &memo[0],
+            &logits,
+            &target,
+            &ends,
+            measure,
+            caps.as_ref()
+        )?;
         Ok(loss)
     }
 

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use bytemuck::{NoUninit, Pod, Zeroable};
 use candle_core::cuda::cudarc::cublas::{result as blas, sys as blas_sys};
 use candle_core::cuda::cudarc::driver::{
-    CudaSlice, CudaStream, DevicePtr, PinnedHostSlice, result as driver, sys,
+    CudaContext, CudaSlice, CudaStream, DevicePtr, PinnedHostSlice, result as driver, sys,
 };
 use candle_core::cuda::{CudaDevice, CudaStorageSlice};
 use candle_core::{DType, Device, Storage, Tensor};
@@ -155,6 +155,10 @@ pub struct Gpu {
 }
 
 impl Gpu {
+    pub fn count() -> usize {
+        CudaContext::device_count().unwrap_or(0) as usize
+    }
+
     /// Opens a card, and returns it with its major compute capability.
     pub fn open(ordinal: usize) -> Result<(Device, i32)> {
         // candle's other constructor gives each thread a stream of its own, and these would race.

@@ -1,0 +1,85 @@
+"""`moveformer` with its default features and one move block."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .base import Batch, Json, Twin, Weights, linear, norm
+
+# A column of the bias table that no pair uses, and that stays zero.
+NO_LINK = 255
+
+
+def bias_columns(pairing: Json) -> Tensor:
+    """`[queries, keys, 2]`"""
+    offsets = torch.tensor(pairing["query_codes"])[:, None] + torch.tensor(pairing["key_codes"])
+    links = torch.full_like(offsets, NO_LINK)
+    query, key, column = torch.tensor(pairing["links"], dtype=torch.long).reshape(-1, 3).T
+    links[query, key] = column
+    return torch.stack([offsets, links], -1)
+
+
+class Moveformer(Twin):
+    def tensors(self, example: Json) -> Batch:
+        piece_ids, movers, move_ids = map(torch.tensor, example["ids"])
+        return {
+            "piece_ids": piece_ids,
+            "move_ids": move_ids,
+            "movers": movers,
+            "piece_mask": torch.zeros(len(piece_ids)),
+            "move_mask": torch.zeros(len(move_ids)),
+            "self_attn": bias_columns(example["pairings"][0]),
+            "cross_attn": bias_columns(example["pairings"][-1]),
+            "policy": torch.tensor(example["policy_targets"][0]),
+            "value": torch.tensor(example["value_targets"][0]),
+        }
+
+    def compile(self) -> None:
+        self.loss = torch.compile(self.loss, dynamic=True, fullgraph=True)  # type: ignore[method-assign]
+
+    def embed(self, name: str, ids: Tensor) -> Tensor:
+        table = self.weights[f"{name}.weight"]
+        return F.embedding_bag(ids.flatten(0, 1), table, mode="sum").view(*ids.shape[:2], -1)
+
+    def block(self, w: Weights, x: Tensor, others: Tensor | None, batch: Batch) -> Tensor:
+        attention = "self_attn" if others is None else "cross_attn"
+        projected = F.linear(norm(w, "norm1", x), w[f"{attention}.in_proj_weight"])
+        if others is None:
+            parts = projected.chunk(3, -1)
+        else:
+            parts = (projected, *F.linear(others, w[f"{attention}.kv_proj_weight"]).chunk(2, -1))
+        head_width, columns = self.config["head_width"], batch[attention]
+        q, k, v = (part.unflatten(-1, (-1, head_width)).transpose(1, 2) for part in parts)
+
+        # `gather` has the quickest backward pass of PyTorch's lookups.
+        table = w[f"{attention}.pair_bias"]
+        offsets, links = (
+            table.expand(len(x), -1, -1).gather(
+                2, ids.flatten(1)[:, None].expand(-1, len(table), -1)
+            )
+            for ids in columns.unbind(-1)
+        )
+        bias = (offsets + links).unflatten(2, columns.shape[1:3]) + batch["piece_mask"][:, None, None]
+        weights = torch.softmax((q * head_width**-0.5) @ k.mT + bias, -1)
+        x = x + linear(w, f"{attention}.out_proj", (weights @ v).transpose(1, 2).flatten(2))
+        hidden = F.gelu(linear(w, "mlp.up_proj", norm(w, "norm2", x)))
+        return x + linear(w, "mlp.down_proj", hidden)
+
+    def loss(self, batch: Batch) -> Tensor:
+        w, pieces = self.weights, self.embed("piece_embed", batch["piece_ids"])
+        for layer in range(self.config["layers"]):
+            pieces = self.block(self.under(f"blocks.{layer}."), pieces, None, batch)
+        pieces = norm(w, "piece_norm", pieces)
+
+        movers = batch["movers"].expand(-1, -1, pieces.shape[-1])
+        moves = self.embed("move_embed", batch["move_ids"])
+        moves = moves + linear(w, "piece_to_move", pieces).gather(1, movers)
+        moves = norm(w, "move_norm", self.block(self.under("move_block."), moves, pieces, batch))
+        logits = linear(w, "policy", moves).squeeze(-1).float() + batch["move_mask"]
+
+        board = (torch.softmax(batch["piece_mask"], -1)[:, None] @ pieces).squeeze(1)
+        plan = (torch.softmax(logits.detach(), -1)[:, None] @ moves).squeeze(1)
+        hidden = linear(w, "value_from_pieces", board) + linear(w, "value_from_moves", plan)
+        value = linear(w, "value", F.gelu(hidden)).float()
+        value_loss = F.binary_cross_entropy_with_logits(value, batch["value"])
+        return F.cross_entropy(logits, batch["policy"]) + self.config["value_weight"] * value_loss  # type: ignore[no-any-return]
