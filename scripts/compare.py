@@ -7,8 +7,8 @@
 A model is a config and settings, as in quickstart,model.width=128,model.layers=4. It builds the
 program, unless CHESSFORMER names one.
 
-chessformer is timed through its real commands: from start to exit on a CPU, and over its steps on
-a GPU. The two sides take turns, and each figure is the median of its rounds.
+chessformer is timed through its real commands: from start to exit on a CPU, and on a GPU over
+all but its first steps. The two sides take turns, and each figure is the median of its rounds.
 """
 
 import argparse
@@ -143,10 +143,12 @@ def compare_training(bench: Bench, labels: list[Json], model: str) -> None:
 
     def ours() -> float:
         started = time.perf_counter()
-        report = train(round(bench.args.seconds * speed / batch_size) + 1)
+        report = train(round(bench.args.seconds * speed / batch_size) + WARM_UP_STEPS + 1)
         peak.update(ours=report.get("peak_gpu_bytes", 0) / 1e9)
-        seconds = time.perf_counter() - started if device == "cpu" else report["seconds"]
-        return float(report["positions"] / seconds)
+        if device == "cpu":
+            return float(report["positions"] / (time.perf_counter() - started))
+        positions, seconds = (report[name] - warm_up[name] for name in ("positions", "seconds"))
+        return float(positions / seconds)
 
     if device != "cpu":
         torch.cuda.empty_cache()

@@ -31,6 +31,12 @@ need_chromium() {
     command -v chromium >/dev/null || install_package chromium
 }
 
+# Open MPI, and libclang for its Rust bindings.
+need_mpi() {
+    command -v mpicc >/dev/null || install_package libopenmpi-dev
+    ldconfig -p | grep libclang >/dev/null || install_package libclang-dev
+}
+
 # Sets `python` to an environment of the project's own, with pip's arguments installed.
 need_python() {
     python=$target/python/bin/python

@@ -60,6 +60,20 @@ impl Label {
         Self { situation, game, best, score, ranked }
     }
 
+    /// The position after one of the teacher's lines, with that line's score, unless play ends there.
+    pub fn after_line(&self, line: usize) -> Option<Self> {
+        let (legal, score) = *self.ranked.get(line)?;
+        let mut position = self.situation.position.clone();
+        position.play_unchecked(legal);
+        let score = match score {
+            Score::Mate(moves @ 1..) => Score::Mate(moves - 1),
+            other => other,
+        };
+        let (situation, score) = (Situation::from(position), Some(score.negated()));
+        let child = Self { situation, game: self.game, best: None, score, ranked: Vec::new() };
+        child.situation.ending().is_none().then_some(child)
+    }
+
     /// The label with left and right swapped, unless a castling right tells them apart.
     pub fn mirrored(&self) -> Option<Self> {
         let original = &self.situation.position;

@@ -56,7 +56,7 @@ impl Global {
 
     /// For one of the processes that train on this machine.
     pub fn training_compute(&self, local_rank: usize) -> Result<Compute> {
-        Ok(Compute::new(self.device.after(local_rank), self.precision)?.for_training())
+        Ok(Compute::new(self.device.after(local_rank), self.precision)?.quickest())
     }
 
     pub fn resources<'a>(&'a self, compute: &'a Compute) -> Resources<'a> {

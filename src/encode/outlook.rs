@@ -182,3 +182,41 @@ fn forks(control: &Control, color: Color) -> u32 {
         steps.any(|square| (attacks::pawn_attacks(color, square) & pieces).more_than_one()),
     ])
 }
+
+#[cfg(test)]
+mod tests {
+    use shakmaty::Position;
+
+    use super::*;
+    use crate::chess::{parse_fen, random_positions};
+
+    fn of<T>(fen: &str, feature: impl Fn(&Control, Color) -> T) -> [T; 2] {
+        let position = parse_fen(fen).unwrap().position;
+        Color::ALL.map(|color| feature(&Control::new(position.board()), color))
+    }
+
+    #[test]
+    fn checks_forks_and_passed_pawns_are_found() {
+        // The rook checks safely on a8, and the queen on g7, where the bishop backs it up.
+        assert_eq!(of("6k1/5ppp/8/8/8/8/5PPP/R5K1 w - -", safe_checks), [0b0010, 0]);
+        assert_eq!(of("5rk1/5ppp/8/8/6Q1/8/1B3PPP/6K1 w - -", safe_checks), [0b0001, 0]);
+        // A knight on c7 would fork, and so would a pawn on g4.
+        assert_eq!(of("r3k3/8/8/1N4p1/8/5B1B/8/K7 w - -", forks), [0b10, 0b01]);
+        let passed = of("4k3/1p6/8/P2P4/7p/8/8/4K3 w - -", passed_pawns);
+        assert_eq!(passed, [Square::D5.into(), Square::H4.into()]);
+    }
+
+    #[test]
+    fn squares_attacked_twice_agree_with_the_move_generator() {
+        for position in random_positions(300, 3) {
+            let (board, control) = (position.board(), Control::new(position.board()));
+            for (color, square) in
+                Color::ALL.into_iter().flat_map(|color| Square::ALL.map(|square| (color, square)))
+            {
+                let occupied = board.occupied() & !board.by_piece((!color).king());
+                let is_twice = board.attacks_to(square, color, occupied).more_than_one();
+                assert_eq!(control.reach[color].twice.contains(square), is_twice);
+            }
+        }
+    }
+}

@@ -9,7 +9,7 @@ use shakmaty::{Bitboard, Chess, Color, EnPassantMode, Move, Piece, Position, Rol
 use super::control::{Control, Crossing};
 use super::outlook::{self, MOVE_OUTLOOK, PIECE_OUTLOOK};
 use crate::chess::destination;
-use crate::ops::{Link, Pairing};
+use crate::ops::{Geometry, Link, Pairing, Spans};
 
 /// How many values each feature of a piece takes. A kind is a role and a side.
 pub const PIECE_FEATURES: [u32; 8] = [
@@ -43,13 +43,11 @@ const LAST_CODE: u8 = 7 * 15 + 7;
 /// The tokens of several positions, one after another.
 #[derive(Default)]
 pub struct Tokens {
-    pub outlook: bool,
-    pub threats: bool,
-    pub own_rows: Vec<u32>,
-    pub own: crate::ops::Spans,
-    /// `[pieces, PIECE_FEATURES.len()]`
+    /// Whether tokens also have the features of `outlook`.
+    pub has_outlook: bool,
+    /// `[pieces, features]`
     pub piece_ids: Vec<u32>,
-    /// `[moves, MOVE_FEATURES.len()]`
+    /// `[moves, features]`
     pub move_ids: Vec<u32>,
     /// For each move, the row of the piece that makes it.
     pub movers: Vec<u32>,
@@ -60,8 +58,9 @@ pub struct Tokens {
 
 impl Tokens {
     /// How many values each feature takes: of a piece, and of a move.
-    pub fn features(outlook: bool) -> [Vec<u32>; 2] {
-        let further: [&[u32]; 2] = if outlook { [&PIECE_OUTLOOK, &MOVE_OUTLOOK] } else { [&[]; 2] };
+    pub fn features(has_outlook: bool) -> [Vec<u32>; 2] {
+        let further: [&[u32]; 2] =
+            if has_outlook { [&PIECE_OUTLOOK, &MOVE_OUTLOOK] } else { [&[]; 2] };
         [[&PIECE_FEATURES, further[0]].concat(), [&MOVE_FEATURES, further[1]].concat()]
     }
 
@@ -76,7 +75,7 @@ impl Tokens {
             let crossing = control.crossing(square, piece);
             let features = piece_features(position, &control, pinned, (square, piece), &crossing);
             let next_row = push_ids(&mut self.piece_ids, features, PIECE_FEATURES, 0);
-            if self.outlook {
+            if self.has_outlook {
                 let further = outlook::of_piece(&control, (square, piece), features[0], &crossing);
                 push_ids(&mut self.piece_ids, further, PIECE_OUTLOOK, next_row);
             }
@@ -85,51 +84,36 @@ impl Tokens {
         view.close(&mut self.among_pieces);
 
         let before = control;
-        let swapped = self.threats.then(|| position.clone().swap_turn().ok()).flatten();
-        let own = position.legal_moves();
-        let mut all: Vec<_> = own.iter().map(|&legal| (position, legal)).collect();
-        if let Some(swapped) = &swapped {
-            for legal in swapped.legal_moves() {
-                if all.len() < 250
-                    && (legal.is_capture() || legal.is_promotion() || {
-                        let mut next = swapped.clone();
-                        next.play_unchecked(legal);
-                        next.is_check()
-                    })
-                {
-                    all.push((swapped, legal));
-                }
-            }
-        }
-        let table_rows = MOVE_FEATURES.iter().sum::<u32>()
-            + if self.outlook { MOVE_OUTLOOK.iter().sum::<u32>() } else { 0 };
-        for (index, (from, legal)) in all.into_iter().enumerate() {
-            let mut next = from.clone();
+        for (index, legal) in position.legal_moves().into_iter().enumerate() {
+            let mut next = position.clone();
             next.play_unchecked(legal);
             let (control, to) = (Control::new(next.board()), destination(legal));
-            let piece = legal.promotion().unwrap_or(legal.role()).of(from.turn());
+            let piece = legal.promotion().unwrap_or(legal.role()).of(view.mover);
             let crossing = control.crossing(to, piece);
             let features = move_features(&next, &control, legal, &crossing);
-            let next_row = push_ids(
-                &mut self.move_ids,
-                features,
-                MOVE_FEATURES,
-                if index < own.len() { 0 } else { table_rows },
-            );
-            if self.outlook {
+            let next_row = push_ids(&mut self.move_ids, features, MOVE_FEATURES, 0);
+            if self.has_outlook {
                 let further = outlook::of_move([&before, &control], (to, piece), &crossing);
                 push_ids(&mut self.move_ids, further, MOVE_OUTLOOK, next_row);
-            }
-            if index < own.len() {
-                self.own_rows.push(self.movers.len() as u32);
-                self.moves.push(legal);
             }
             let unmoved = view.occupied & next.board().occupied();
             view.push_query(&mut self.moves_to_pieces, index, to, &crossing, unmoved);
             self.movers.push(first_piece + u32::from(view.token(legal.from().unwrap_or(to))));
+            self.moves.push(legal);
         }
-        self.own.push(own.len());
         view.close(&mut self.moves_to_pieces);
+    }
+
+    /// Each move with the others of its position, biased by the offset between their destinations.
+    pub fn among_moves(&self) -> Pairing {
+        let Pairing { queries, geometry, .. } = &self.moves_to_pieces;
+        let geometry = Geometry {
+            query_codes: geometry.query_codes.clone(),
+            key_codes: geometry.query_codes.iter().map(|code| LAST_CODE - code).collect(),
+            links: Vec::new(),
+            link_spans: Spans::uniform(queries.count(), 0),
+        };
+        Pairing { queries: queries.clone(), keys: queries.clone(), geometry }
     }
 }
 
@@ -325,6 +309,11 @@ mod tests {
             let tokens = tokens(&position);
             assert!(fit(&tokens.piece_ids, PIECE_FEATURES) && fit(&tokens.move_ids, MOVE_FEATURES));
             assert_eq!(tokens.moves, position.legal_moves().to_vec());
+            let mut further = Tokens { has_outlook: true, ..Tokens::default() };
+            further.push(&position);
+            let [of_pieces, of_moves] = Tokens::features(true);
+            assert!(fit::<16>(&further.piece_ids, of_pieces.try_into().unwrap()));
+            assert!(fit::<20>(&further.move_ids, of_moves.try_into().unwrap()));
         }
     }
 

@@ -16,7 +16,7 @@ use crate::support::random::hash;
 const POSITIONS_AT_ONCE: usize = 2048;
 /// Fewer positions than this are not worth waking another thread for.
 const SHORTEST_SLICE: usize = 2;
-const GPU_SLICE: usize = 128;
+const GPU_SLICE: usize = 256;
 /// About what one position takes in the cache and in a search's tree together.
 const BYTES_PER_POSITION: usize = 1024;
 

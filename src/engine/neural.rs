@@ -8,7 +8,9 @@ use anyhow::Result;
 use shakmaty::{Move, Position};
 
 use super::search::{Oracle, Tree, run_together, search};
-use super::{Answer, Evaluation, Evaluator, Findings, Player, SearchOptions, Task, Turn, Watcher};
+use super::{
+    Answer, Evaluation, Evaluator, Findings, Player, Search, SearchOptions, Task, Turn, Watcher,
+};
 use crate::chess::{Game, parse_fen, uci};
 use crate::ops::Compute;
 
@@ -52,7 +54,9 @@ impl Watcher for Instant {
 impl NeuralPlayer {
     /// `model` is `builtin`, a checkpoint or run folder, or `hf:OWNER/NAME`.
     pub fn open(model: &str, options: SearchOptions, compute: &Compute) -> Result<Self> {
-        Ok(Self::new(model, Evaluator::open(model, compute)?, options))
+        let searches = options.search != Search::None;
+        let compute = if searches { compute.clone().quickest() } else { compute.clone() };
+        Ok(Self::new(model, Evaluator::open(model, &compute)?, options))
     }
 
     pub fn new(name: &str, evaluator: Evaluator, options: SearchOptions) -> Self {

@@ -64,7 +64,7 @@ impl ModelConfig {
     /// whose masks differ between devices.
     pub fn small_examples() -> [Self; 5] {
         [
-            json!({}),
+            json!({"layers": 2, "move_layers": 3, "outlook": true}),
             json!({"num_blocks": 2, "hidden_size": 64, "intermediate_size": 176, "num_heads": 4, "dropout": 0}),
             json!({"d_model": 64, "nhead": 4, "d_ff": 128, "num_iterations": 2, "dropout": 0}),
             json!({"architecture": "cnn", "filters": [64, 32], "heads": "both"}),

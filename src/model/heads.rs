@@ -17,7 +17,7 @@ pub struct Heads {
     /// `[positions, 1]`
     pub value: Option<Node>,
     pub legal: LegalMoves,
-    /// The policy in the model's own arrangement, where its loss needs more than the legal moves.
+    /// What the model's own loss needs besides, such as the policy in its own arrangement.
     pub(super) own_logits: Vec<Node>,
 }
 

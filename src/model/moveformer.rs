@@ -1,4 +1,5 @@
-//! The default model: attention among the pieces, then from each legal move to the pieces.
+//! The default model: attention among the pieces, then from each legal move to the pieces and
+//! to the other moves.
 
 use std::sync::Arc;
 
@@ -13,7 +14,9 @@ use super::transformer::{Block, BlockShape, Style};
 use super::{Heads, Lesson, Loss, Model};
 use crate::chess::{Score, Situation};
 use crate::encode::pieces::Tokens;
-use crate::ops::{Gather, Gelu, Graph, Init, Layout, Node, Pool, Role, ValueMeasure, softmax};
+use crate::ops::{
+    Gather, Gelu, Graph, Init, Layout, Node, Pool, Role, ValueLoss, ValueMeasure, softmax,
+};
 
 const EMBEDDING_DEVIATION: f32 = 0.1;
 /// What a centipawn and a mate in one add to a move's merit, on top of its win probability, so that
@@ -27,15 +30,18 @@ pub struct Config {
     pub width: usize,
     /// Blocks of attention among the pieces.
     pub layers: usize,
+    /// Blocks for the moves. They attend to the pieces and to each other in turn.
+    pub move_layers: usize,
+    /// Adds the features of `encode::outlook`.
+    pub outlook: bool,
     pub head_width: usize,
     /// The feed-forward layers' width, as a multiple of `width`.
     pub expansion: usize,
-    pub outlook: bool,
-    pub threats: bool,
-    pub stack: String,
-    pub move_value_weight: f64,
     pub dropout: f64,
     pub value_weight: f64,
+    /// Above 0, a further head learns the teacher's score for each of its moves. Play ignores it.
+    pub move_value_weight: f64,
+
     /// How sharply the policy target prefers the teacher's better moves.
     pub policy_temperature: f64,
 }
@@ -45,14 +51,13 @@ impl Default for Config {
         Self {
             width: 64,
             layers: 3,
+            move_layers: 1,
+            outlook: false,
             head_width: 16,
             expansion: 2,
-            outlook: false,
-            threats: false,
-            stack: "c".into(),
-            move_value_weight: 0.0,
             dropout: 0.0,
             value_weight: 2.0,
+            move_value_weight: 0.0,
             policy_temperature: 0.02,
         }
     }
@@ -70,17 +75,17 @@ impl Config {
 pub struct Moveformer {
     config: Config,
     layout: Layout,
+    /// Of a piece, and of a move.
+    feature_counts: [usize; 2],
     piece_table: Node,
     blocks: Vec<Block>,
     piece_norm: Norm,
     piece_to_move: Dense,
     move_table: Node,
     move_blocks: Vec<Block>,
-    move_value: Option<Dense>,
-    joint_norms: Vec<Option<Norm>>,
-    ids_per_row: [usize; 2],
     move_norm: Norm,
     policy: Dense,
+    move_value: Option<Dense>,
     value_from_pieces: Dense,
     value_from_moves: Dense,
     value: Dense,
@@ -90,11 +95,12 @@ impl Moveformer {
     pub fn new(config: Config) -> Result<Self> {
         let Config { width, head_width, expansion, .. } = config;
         check_layers("layers", config.layers, 0)?;
+        check_layers("move_layers", config.move_layers, 1)?;
         check_widths(&[("width", width), ("head_width", head_width), ("expansion", expansion)])?;
         check_heads(("width", width), ("head_width", head_width))?;
         ensure!(config.policy_temperature >= 1e-6, "model.policy_temperature must be above 0");
         check_dropout(config.dropout)?;
-        check_loss_weights(&[config.value_weight])?;
+        check_loss_weights(&[config.value_weight, config.move_value_weight])?;
         let shape = BlockShape {
             style: Style::Moveformer,
             width,
@@ -106,49 +112,24 @@ impl Moveformer {
             let shape = [features.iter().sum::<u32>() as usize, width];
             layout.add(name, &shape, Role::Table, Init::Normal(EMBEDDING_DEVIATION))
         };
+        let move_block = |layout: &mut Layout, number: usize| {
+            let name =
+                if number == 1 { "move_block".into() } else { format!("move_block_{number}") };
+            Block::new(layout, &name, shape, number % 2 == 1)
+        };
         let [piece_features, move_features] = Tokens::features(config.outlook);
         let mut layout = Layout::default();
         let l = &mut layout;
         Ok(Self {
+            feature_counts: [piece_features.len(), move_features.len()],
             piece_table: table(l, "piece_embed.weight", &piece_features),
             blocks: (0..config.layers)
                 .map(|at| Block::new(l, &format!("blocks.{at}"), shape, false))
                 .collect(),
             piece_norm: Norm::rms(l, "piece_norm", width),
             piece_to_move: Dense::new(l, "piece_to_move", [width, width], Role::Hidden, QUIET),
-            move_table: table(
-                l,
-                "move_embed.weight",
-                &move_features.repeat(1 + usize::from(config.threats)),
-            ),
-            move_blocks: config
-                .stack
-                .chars()
-                .enumerate()
-                .map(|(at, kind)| {
-                    Block::new(
-                        l,
-                        &if at == 0 {
-                            "move_block".into()
-                        } else {
-                            format!("move_block_{}", at + 1)
-                        },
-                        shape,
-                        kind != 's',
-                    )
-                })
-                .collect(),
-            joint_norms: config
-                .stack
-                .chars()
-                .enumerate()
-                .map(|(at, kind)| {
-                    (kind == 'j').then(|| Norm::rms(l, &format!("joint_norm_{at}"), width))
-                })
-                .collect(),
-            move_value: (config.move_value_weight > 0.0)
-                .then(|| Dense::biased(l, "move_value", [1, width], Role::Head, QUIET)),
-            ids_per_row: [piece_features.len(), move_features.len()],
+            move_table: table(l, "move_embed.weight", &move_features),
+            move_blocks: (1..=config.move_layers).map(|number| move_block(l, number)).collect(),
             move_norm: Norm::rms(l, "move_norm", width),
             policy: Dense::new(l, "policy", [1, width], Role::Head, QUIET),
             value_from_pieces: Dense::biased(
@@ -160,8 +141,35 @@ impl Moveformer {
             ),
             value_from_moves: Dense::new(l, "value_from_moves", [width, width], Role::Hidden, 1.0),
             value: Dense::biased(l, "value", [1, width], Role::Head, QUIET),
+            move_value: (config.move_value_weight > 0.0)
+                .then(|| Dense::biased(l, "move_value", [1, width], Role::Head, QUIET)),
             config,
             layout,
+        })
+    }
+
+    /// Summed over the lines of each position.
+    fn move_value_loss(
+        &self,
+        graph: &mut Graph,
+        heads: &Heads,
+        Lesson { labels, .. }: Lesson,
+    ) -> Option<Loss> {
+        let x = self.move_value?.forward(graph, heads.own_logits[0]);
+        let mut target = vec![None; x.rows];
+        for (position, label) in labels.iter().enumerate() {
+            let target = &mut target[heads.legal.spans.get(position)];
+            for &(legal, score) in &label.ranked {
+                target[heads.legal.place_of(position, legal)] = Some(score.win_probability());
+            }
+        }
+        let node = graph.apply(ValueLoss { x, target, measure: ValueMeasure::Logistic });
+        let positions = labels.iter().filter(|label| !label.ranked.is_empty()).count();
+        Some(Loss {
+            name: "move_value_loss",
+            node,
+            positions,
+            weight: self.config.move_value_weight as f32,
         })
     }
 }
@@ -192,33 +200,23 @@ impl Model for Moveformer {
         position: &Chess,
         legal: Move,
     ) -> Option<(usize, Vec<(Square, usize)>)> {
+        // After an even number of blocks, the last attention is among the moves.
+        (self.move_blocks.len() % 2 == 1).then_some(())?;
         let token = position.legal_moves().iter().position(|&other| other == legal)?;
         Some((token, position.board().occupied().into_iter().zip(0..).collect()))
     }
 
     fn forward(&self, graph: &mut Graph, situations: &[&Situation]) -> Heads {
-        let mut tokens = Tokens {
-            outlook: self.config.outlook,
-            threats: self.config.threats,
-            ..Tokens::default()
-        };
+        let mut tokens = Tokens { has_outlook: self.config.outlook, ..Tokens::default() };
         situations.iter().for_each(|situation| tokens.push(&situation.position));
-        let Tokens {
-            piece_ids,
-            move_ids,
-            movers,
-            moves,
-            among_pieces,
-            moves_to_pieces,
-            own,
-            own_rows,
-            ..
-        } = tokens;
+        let among_moves = (self.move_blocks.len() > 1).then(|| Arc::new(tokens.among_moves()));
+        let Tokens { piece_ids, move_ids, movers, moves, among_pieces, moves_to_pieces, .. } =
+            tokens;
         let (among_pieces, moves_to_pieces) = (Arc::new(among_pieces), Arc::new(moves_to_pieces));
-        let (piece_spans, spans) = (among_pieces.keys.clone(), own);
+        let (piece_spans, spans) = (among_pieces.keys.clone(), moves_to_pieces.queries.clone());
 
         // [pieces, width]
-        let (table, ids_per_row) = (self.piece_table, self.ids_per_row[0]);
+        let (table, ids_per_row) = (self.piece_table, self.feature_counts[0]);
         let mut pieces = graph.apply(Gather { table, ids: piece_ids, ids_per_row, onto: None });
         for block in &self.blocks {
             pieces = block.forward(graph, pieces, None, &among_pieces, None);
@@ -228,60 +226,13 @@ impl Model for Moveformer {
         // [moves, width]
         let projected = self.piece_to_move.forward(graph, pieces);
         let onto = Some(graph.apply(Gather::rows(projected, movers)));
-        let (table, ids_per_row) = (self.move_table, self.ids_per_row[1]);
+        let (table, ids_per_row) = (self.move_table, self.feature_counts[1]);
         let mut candidates = graph.apply(Gather { table, ids: move_ids, ids_per_row, onto });
-        let all = &moves_to_pieces.queries;
-        let as_keys: Vec<u8> =
-            moves_to_pieces.geometry.query_codes.iter().map(|code| 112 - code).collect();
-        let among_moves = self.config.stack.contains('s').then(|| {
-            Arc::new(crate::ops::Pairing {
-                queries: all.clone(),
-                keys: all.clone(),
-                geometry: crate::ops::Geometry {
-                    query_codes: moves_to_pieces.geometry.query_codes.clone(),
-                    key_codes: as_keys.clone(),
-                    links: Vec::new(),
-                    link_spans: crate::ops::Spans::uniform(all.count(), 0),
-                },
-            })
-        });
-        let (mut from_pieces, mut from_moves) = (Vec::new(), Vec::new());
-        let joint = self.config.stack.contains('j').then(|| {
-            let mut joint = (*moves_to_pieces).clone();
-            joint.keys = Default::default();
-            joint.geometry.key_codes.clear();
-            for (p, m) in piece_spans.iter().zip(all.iter()) {
-                joint.keys.push(p.len() + m.len());
-                joint.geometry.key_codes.extend(&moves_to_pieces.geometry.key_codes[p.clone()]);
-                joint.geometry.key_codes.extend(&as_keys[m.clone()]);
-                from_pieces.extend(
-                    p.clone().map(|r| r as u32).chain(m.clone().map(|_| crate::ops::NO_ROW)),
-                );
-                from_moves.extend(p.map(|_| crate::ops::NO_ROW).chain(m.map(|r| r as u32)));
-            }
-            (Arc::new(joint), graph.apply(Gather::rows(pieces, from_pieces)))
-        });
-        for ((block, kind), norm) in
-            self.move_blocks.iter().zip(self.config.stack.chars()).zip(&self.joint_norms)
-        {
-            candidates = match kind {
-                's' => block.forward(graph, candidates, None, among_moves.as_ref().unwrap(), None),
-                'j' => {
-                    let (pairing, spread) = joint.as_ref().unwrap();
-                    let table = norm.unwrap().forward(graph, candidates);
-                    let others = graph.apply(Gather {
-                        table,
-                        ids: from_moves.clone(),
-                        ids_per_row: 1,
-                        onto: Some(*spread),
-                    });
-                    block.forward(graph, candidates, Some(others), pairing, None)
-                }
-                _ => block.forward(graph, candidates, Some(pieces), &moves_to_pieces, None),
+        for (at, block) in self.move_blocks.iter().enumerate() {
+            candidates = match among_moves.as_ref().filter(|_| at % 2 == 1) {
+                Some(among_moves) => block.forward(graph, candidates, None, among_moves, None),
+                None => block.forward(graph, candidates, Some(pieces), &moves_to_pieces, None),
             };
-        }
-        if self.config.threats {
-            candidates = graph.apply(Gather::rows(candidates, own_rows));
         }
         let candidates = self.move_norm.forward(graph, candidates);
         let logits = self.policy.forward(graph, candidates);
@@ -316,24 +267,7 @@ impl Model for Moveformer {
             lesson.policy_loss(graph, (logits, heads.legal.spans.clone()), mark),
             lesson.value_loss(graph, value, self.config.value_weight, Score::win_probability),
         ];
-        if let Some(head) = self.move_value {
-            let x = head.forward(graph, heads.own_logits[0]);
-            let mut target = vec![None; x.rows];
-            for (position, label) in lesson.labels.iter().enumerate() {
-                for &(legal, score) in &label.ranked {
-                    target[heads.legal.spans.get(position).start
-                        + heads.legal.place_of(position, legal)] = Some(score.win_probability());
-                }
-            }
-            let node =
-                graph.apply(crate::ops::ValueLoss { x, target, measure: ValueMeasure::Logistic });
-            losses.push(Loss {
-                name: "move_value_loss",
-                node,
-                positions: lesson.labels.len(),
-                weight: self.config.move_value_weight as f32,
-            });
-        }
+        losses.extend(self.move_value_loss(graph, heads, lesson));
         losses
     }
 }

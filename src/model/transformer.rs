@@ -117,10 +117,12 @@ impl Block {
         let normed = self.norms[1].forward(graph, x);
         let up = self.up.forward(graph, normed);
         let hidden = match style {
-            Style::Chessformer => graph.apply(SwiGlu(up)),
-            _ => graph.apply(Gelu(up)),
+            Style::Chessformer => graph.apply(SwiGlu(up, graph.mask(inner_dropout))),
+            _ => {
+                let hidden = graph.apply(Gelu(up));
+                graph.dropout(hidden, inner_dropout)
+            }
         };
-        let hidden = graph.dropout(hidden, inner_dropout);
         self.down.add_onto(graph, hidden, x, dropout)
     }
 }

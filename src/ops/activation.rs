@@ -4,6 +4,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use candle_core::{Result, Tensor};
 
+use super::Mask;
 use super::buffer::Buffer;
 use super::graph::{Gradients, Node, Op, Tensors, Values};
 use super::kernels::add_scaled;
@@ -104,8 +105,8 @@ impl Op for Gelu {
     }
 }
 
-/// `silu(gate) * up`, from rows that hold `gate` and then `up`.
-pub struct SwiGlu(pub Node);
+/// `silu(gate) * up` with dropout, from rows that hold `gate` and then `up`.
+pub struct SwiGlu(pub Node, pub Option<Mask>);
 
 impl Op for SwiGlu {
     fn shape(&self) -> (usize, usize) {
@@ -113,7 +114,8 @@ impl Op for SwiGlu {
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        candle_nn::ops::swiglu(&tensors.get(self.0)?)
+        let y = candle_nn::ops::swiglu(&tensors.get(self.0)?)?;
+        self.1.map_or(Ok(y.clone()), |mask| mask.plain(&y, 0..y.elem_count()))
     }
 
     fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {
@@ -127,10 +129,12 @@ impl Op for SwiGlu {
                 store(gate * sigmoid(simd, gate) * load(simd, &up[at..]), &mut y[at..]);
             }
         });
+        self.1.inspect(|mask| mask.apply(&mut y, 0));
         y
     }
 
-    fn backward(&self, values: &Values, _: &[f32], dy: Buffer, gradients: &mut Gradients) {
+    fn backward(&self, values: &Values, _: &[f32], mut dy: Buffer, gradients: &mut Gradients) {
+        self.1.inspect(|mask| mask.apply(&mut dy, 0));
         let width = self.shape().1;
         let mut dx = Buffer::dirty(self.0.size());
         let rows = values[self.0].chunks_exact(2 * width).zip(dx.chunks_exact_mut(2 * width));

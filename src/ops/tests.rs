@@ -91,6 +91,7 @@ fn linear() {
         (5, 7, 1),
         (7, 32, 45),
         (3, 18, 16),
+        (130, 32, 16),
     ];
     for (rows, inputs, outputs) in sizes {
         let shapes = [(rows, inputs), (outputs, inputs), (1, outputs), (rows, outputs)];
@@ -115,10 +116,11 @@ fn a_node_with_several_readers() {
 
 #[test]
 fn norm_activations_and_dropout() {
-    for (rows, width) in [(3, 6), (17, 64), (5, 88)] {
+    for (rows, width) in [(3, 6), (17, 64), (5, 88), (70, 160)] {
         check(&[(rows, width), (1, width)], |g, n| g.apply(RmsNorm { x: n[0], gain: n[1] }));
         check(&[(rows, width)], |g, n| g.apply(Gelu(n[0])));
-        check(&[(rows, width)], |g, n| g.apply(SwiGlu(n[0])));
+        check(&[(rows, width)], |g, n| g.apply(SwiGlu(n[0], None)));
+        check(&[(rows, 64)], |g, n| g.apply(SwiGlu(n[0], g.mask(0.3))));
         check(&[(rows, width)], |g, n| g.apply(Relu(n[0])));
         check(&[(rows, width)], |g, n| g.apply(Scale { x: n[0], factor: 2.5 }));
         check(&[(rows, width), (1, width), (1, width)], |g, n| {
@@ -291,7 +293,8 @@ fn attention() {
         };
         among(&[32, 2, 17, 16], true, 0.0);
         among(&[75, 75], false, 0.0);
-        among(&[70, 5], false, 0.3);
+        // At a width that has no CUDA kernel, a card draws a mask of its own.
+        among(&[70, 5], false, if head_width % 8 == 0 { 0.3 } else { 0.0 });
 
         let pairing = random_pairing(&[1, 218, 33], &[9, 32, 2]);
         check(&[(252, width), (43, 2 * width), table], |g, n| {

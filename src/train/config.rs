@@ -13,9 +13,10 @@ use crate::model::ModelConfig;
 use crate::support::files;
 
 /// The files in `configs/`, which also work by name without the source tree.
-const STOCK: [(&str, &str); 17] = [
+const STOCK: [(&str, &str); 19] = [
     ("quickstart", include_str!("../../configs/quickstart.toml")),
     ("moveformer", include_str!("../../configs/moveformer.toml")),
+    ("builtin", include_str!("../../configs/builtin.toml")),
     ("chessformer", include_str!("../../configs/chessformer.toml")),
     ("chessformer-small", include_str!("../../configs/chessformer-small.toml")),
     ("recurrent", include_str!("../../configs/recurrent.toml")),
@@ -31,6 +32,7 @@ const STOCK: [(&str, &str); 17] = [
     ("rtx-4060-ti", include_str!("../../configs/rtx-4060-ti.toml")),
     ("rtx-5070-ti", include_str!("../../configs/rtx-5070-ti.toml")),
     ("t4", include_str!("../../configs/t4.toml")),
+    ("lichess-month", include_str!("../../configs/lichess-month.toml")),
 ];
 const LENGTH_KEYS: [&str; 3] = ["steps", "epochs", "minutes"];
 const MAX_BATCH: usize = 1 << 20;
@@ -52,11 +54,13 @@ pub struct DataConfig {
     /// A folder to validate on, instead of the held-out side of each training folder.
     pub validation: Option<PathBuf>,
     pub validation_positions: usize,
+    /// The share of labels that give way to the position after one of their lines.
+    pub children: f64,
 }
 
 impl Default for DataConfig {
     fn default() -> Self {
-        Self { train: Vec::new(), validation: None, validation_positions: 10_000 }
+        Self { train: Vec::new(), validation: None, validation_positions: 10_000, children: 0.0 }
     }
 }
 
@@ -154,6 +158,10 @@ impl Config {
             config = table.try_into().context("--set")?;
         }
         config.train.check()?;
+        ensure!(
+            (0.0..1.0).contains(&config.data.children),
+            "data.children must be at least 0 and below 1"
+        );
         config.rl.iter().try_for_each(RlConfig::check)?;
         Ok(config)
     }

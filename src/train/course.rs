@@ -13,12 +13,12 @@ use crate::chess::Label;
 use crate::data::{Loader, Pick};
 use crate::model::{Batch, Figures, Model, Place, Totals};
 use crate::ops::Backend;
-use crate::support::random::hash;
+use crate::support::random::{fraction, hash};
 
 /// How many labels may be looked at for one that the model can learn from.
 const LABELS_CHECKED: usize = 10_000;
 /// Bounds the memory of the batches that wait.
-const MOST_POSITIONS_AHEAD: usize = 32_768;
+const MOST_POSITIONS_AHEAD: usize = 65_536;
 
 pub struct Course {
     pub config: Config,
@@ -56,9 +56,15 @@ impl Course {
     fn batch(&self, number: u64, picks: &[Pick]) -> Result<Batch> {
         let part = self.cluster.part(picks.len(), self.slicing.len);
         let place = Place { first: part.start, of: picks.len() };
-        let label = |&pick| self.loader.label(pick, self.model.learns_from_mirrors());
-        let labels = picks[part]
-            .par_iter()
+        let label = |at: usize| {
+            let label = self.loader.label(picks[at], self.model.learns_from_mirrors())?;
+            // Below 1 for the share of labels that give way, and then it chooses the line.
+            let draw =
+                fraction([self.config.train.seed, number, at as u64]) / self.config.data.children;
+            Ok(label.after_line((draw * label.ranked.len() as f64) as usize).unwrap_or(label))
+        };
+        let labels = part
+            .into_par_iter()
             .with_min_len(self.slicing.len)
             .map(label)
             .collect::<Result<_>>()?;

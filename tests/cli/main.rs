@@ -3,9 +3,12 @@
 mod analyse;
 mod annotate;
 mod classic;
+#[cfg(all(feature = "mpi", unix))]
+mod cluster;
 mod eval;
 mod play;
 mod readers;
+mod reinforcement;
 mod sandbox;
 mod searches;
 mod sources;

@@ -1,15 +1,16 @@
 use crate::sandbox::{MATE_IN_ONE, Sandbox, json_lines, write_games};
 
-const MOVEFORMER: &str = "--config quickstart --set model.width=32 --set model.layers=1";
-const CHESSFORMER: &str = "--config chessformer-small --set model.hidden_size=32 --set model.num_blocks=1 \
+pub const MOVEFORMER: &str = "--config quickstart --set model.width=32 --set model.layers=1";
+pub const CHESSFORMER: &str = "--config chessformer-small --set model.hidden_size=32 --set model.num_blocks=1 \
                            --set model.intermediate_size=48 --set model.dropout=0.1 --set train.optimizer=adamw";
 const RECURRENT: &str = "--config recurrent-small --set model.d_model=32 --set model.d_ff=32 \
                          --set model.num_iterations=2 --set model.dropout=0.1";
-const CNN: &str = "--config cnn --set model.filters=[16,16] --set train.learning_rate=0.01";
-const RESNET: &str = "--config resnet-small --set model.filters=16 --set model.blocks=1";
-const SMALL_RUN: &str = "--data shards --set train.batch_size=48 --set train.checkpoint_every=20";
+pub const CNN: &str = "--config cnn --set model.filters=[16,16] --set train.learning_rate=0.01";
+pub const RESNET: &str = "--config resnet-small --set model.filters=16 --set model.blocks=1";
+pub const SMALL_RUN: &str =
+    "--data shards --set train.batch_size=48 --set train.checkpoint_every=20";
 
-fn with_shards() -> Sandbox {
+pub fn with_shards() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.json("annotate --self-play 100 --sample 0.2 --depth 2 --limit 1500 -o labels.jsonl");
     sandbox.json("tokenize labels.jsonl -o shards --validation 0.15");

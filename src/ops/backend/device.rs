@@ -60,7 +60,7 @@ impl FromStr for DeviceChoice {
 /// The type in which matrices are multiplied. Weights, sums and the residual stream stay f32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Precision {
-    /// For training, bf16 where the device has it and f16 on an older card. Otherwise f32.
+    /// For training and searches, bf16 where the device has it and f16 on an older card. Otherwise f32.
     Auto,
     F32,
     /// f32 with the factors cut to 10 bits, for a card's tensor cores.
@@ -97,24 +97,21 @@ pub struct Compute {
     /// candle's device, or `None` for the tuned CPU kernels.
     device: Option<Device>,
     precision: Precision,
-    training_precision: Precision,
+    quickest: Precision,
 }
 
 impl Compute {
     /// The tuned CPU kernels in f32.
     pub const CPU: Self =
-        Self { device: None, precision: Precision::F32, training_precision: Precision::F32 };
+        Self { device: None, precision: Precision::F32, quickest: Precision::F32 };
 
     /// The plain definitions on the CPU: slow, and what all kernels are held to.
-    pub const REFERENCE: Self = Self {
-        device: Some(Device::Cpu),
-        precision: Precision::F32,
-        training_precision: Precision::F32,
-    };
+    pub const REFERENCE: Self =
+        Self { device: Some(Device::Cpu), precision: Precision::F32, quickest: Precision::F32 };
 
     pub fn new(choice: DeviceChoice, asked: Precision) -> Result<Self> {
         use Precision::{Auto, Bf16, F16, F32};
-        // Each device comes with its precisions, the best for training first.
+        // Each device comes with its precisions, the quickest first.
         let cpu = || (None, if has_bf16() { &[Bf16, F32][..] } else { &[F32] });
         let (device, precisions) = match choice {
             DeviceChoice::Cuda(ordinal) => open_cuda(ordinal)?,
@@ -139,14 +136,13 @@ impl Compute {
             if device.is_some() { "card" } else { "processor" },
             precisions[0]
         );
-        let [precision, training_precision] =
-            if asked == Auto { [F32, precisions[0]] } else { [asked; 2] };
-        Ok(Self { device, precision, training_precision })
+        let [precision, quickest] = if asked == Auto { [F32, precisions[0]] } else { [asked; 2] };
+        Ok(Self { device, precision, quickest })
     }
 
-    /// Settles an automatic precision as training wants it.
-    pub fn for_training(self) -> Self {
-        Self { precision: self.training_precision, ..self }
+    /// Settles an automatic precision as training and searches want it.
+    pub fn quickest(self) -> Self {
+        Self { precision: self.quickest, ..self }
     }
 
     pub fn is_gpu(&self) -> bool {

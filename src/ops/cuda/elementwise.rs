@@ -31,14 +31,19 @@ impl<'a> Sum<'a> {
 
     /// `y` may be one of the terms.
     pub fn write(self, gpu: &Gpu, y: &Array) -> Result<()> {
-        let mask = Argument::of(words_of(self.mask));
-        launch!(gpu, "combine", over(y), y, self.x, self.bias, mask, self.onto)
+        launch!(gpu, "combine", over(y), y, self.x, self.bias, self.mask, self.onto)
     }
 }
 
 /// A mask as the kernels take it.
 pub fn words_of(mask: Option<Mask>) -> [u32; 3] {
     mask.map_or([0; 3], |mask| [mask.threshold(), mask.seed, mask.scale().to_bits()])
+}
+
+impl From<Mask> for Argument {
+    fn from(mask: Mask) -> Self {
+        Self::of(words_of(Some(mask)))
+    }
 }
 
 pub fn convert(gpu: &Gpu, y: &Array, x: &Array) -> Result<()> {
@@ -65,7 +70,7 @@ impl Fused for Dropout {
     }
 
     fn backward(&self, pass: &mut Pass, _: &[Array], dy: Array) -> Result<()> {
-        let (dx, adds) = pass.gradient(self.x)?;
+        let (dx, adds) = pass.gradient(self.x, false)?;
         Sum { mask: Some(self.mask), onto: adds.then_some(&dx), ..Sum::of(&dy) }
             .write(pass.gpu, &dx)?;
         self.onto.map_or(Ok(()), |onto| pass.add_gradient(onto, dy))
@@ -110,12 +115,21 @@ impl Fused for SwiGlu {
     fn forward(&self, pass: &mut Pass, _: &mut Memo) -> Result<Array> {
         let x = pass.value(self.0);
         let y = pass.gpu.dirty(self.shape(), x.dtype())?;
-        launch!(pass.gpu, "swiglu", over(&y), &y, &x, y.cols).map(|()| y)
+        launch!(pass.gpu, "swiglu", over(&y), &y, &x, y.cols, self.1).map(|()| y)
     }
 
     fn backward(&self, pass: &mut Pass, _: &[Array], dy: Array) -> Result<()> {
         let dx = pass.like(self.0)?;
-        launch!(pass.gpu, "swiglu_backward", over(&dy), &dx, &pass.value(self.0), &dy, dy.cols)?;
+        launch!(
+            pass.gpu,
+            "swiglu_backward",
+            over(&dy),
+            &dx,
+            &pass.value(self.0),
+            &dy,
+            dy.cols,
+            self.1
+        )?;
         pass.add_gradient(self.0, dx)
     }
 }

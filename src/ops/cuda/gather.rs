@@ -96,10 +96,7 @@ impl Fused for Pool {
     }
 
     fn backward(&self, pass: &mut Pass, memo: &[Array], dy: Array) -> Result<()> {
-        let (dx, holds_anything) = pass.gradient(self.x)?;
-        if !holds_anything {
-            pass.gpu.clear(&dx)?;
-        }
+        let dx = pass.summed_gradient(self.x)?;
         self.launch(pass, &dy, &memo[0], Some(&dx))
     }
 }

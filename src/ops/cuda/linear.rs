@@ -7,7 +7,7 @@ use super::elementwise::Sum;
 use super::pass::Pass;
 use super::{Fused, Memo};
 use crate::ops::kernels::gpu::{Array, Gpu, Grid, ROW_STEP, launch};
-use crate::ops::{Convolution, Linear, Node, Role};
+use crate::ops::{Convolution, Linear, Node};
 
 /// The rows that one thread adds up for a bias.
 const ROWS_PER_THREAD: usize = 32;
@@ -20,10 +20,10 @@ fn padded<const N: usize>(arrays: [&Array; N]) -> [Array; N] {
 }
 
 /// `x * weight^T`
-fn project(pass: &Pass, x: &Array, weight: Node, dtype: DType) -> Result<Array> {
-    let y = pass.gpu.dirty((x.rows, weight.rows), dtype)?;
+fn project(gpu: &Gpu, x: &Array, weight: &Array, dtype: DType) -> Result<Array> {
+    let y = gpu.dirty((x.rows, weight.rows), dtype)?;
     let [x, whole] = padded([x, &y]);
-    pass.gpu.multiply(&whole, x.n(), pass.parameters.rounded(weight).t(), false).map(|()| y)
+    gpu.multiply(&whole, x.n(), weight.t(), false).map(|()| y)
 }
 
 fn add_weight_gradient(pass: &mut Pass, weight: Node, x: &Array, dy: &Array) -> Result<()> {
@@ -40,10 +40,9 @@ fn add_weight_gradient(pass: &mut Pass, weight: Node, x: &Array, dy: &Array) -> 
 impl Fused for Linear {
     /// The memo is `x` in the type of products.
     fn forward(&self, pass: &mut Pass, memo: &mut Memo) -> Result<Array> {
-        memo.push(pass.in_type(&pass.value(self.x), pass.gpu.real)?);
-        let is_hidden = pass.parameters.role(self.weight) == Role::Hidden;
-        let dtype = if is_hidden { pass.gpu.real } else { DType::F32 };
-        let product = project(pass, &memo[0], self.weight, dtype)?;
+        let weight = pass.parameters.factor(self.weight);
+        memo.push(pass.in_type(&pass.value(self.x), weight.dtype())?);
+        let product = project(pass.gpu, &memo[0], weight, weight.dtype())?;
         // The residual stream stays in f32.
         let y = self.onto.map_or(Ok(product.clone()), |onto| pass.like(onto))?;
         let [bias, onto] = [self.bias, self.onto].map(|term| term.map(|term| pass.value(term)));
@@ -55,9 +54,11 @@ impl Fused for Linear {
     }
 
     fn backward(&self, pass: &mut Pass, memo: &[Array], dy: Array) -> Result<()> {
-        let (rounded, (dx, adds)) = (pass.in_type(&dy, pass.gpu.real)?, pass.gradient(self.x)?);
+        let weight = pass.parameters.factor(self.weight);
+        let rounded = pass.in_type(&dy, weight.dtype())?;
+        let (dx, adds) = pass.gradient(self.x, weight.dtype() == DType::F32)?;
         let [dx, whole] = padded([&dx, &rounded]);
-        pass.gpu.multiply(&dx, whole.n(), pass.parameters.rounded(self.weight).n(), adds)?;
+        pass.gpu.multiply(&dx, whole.n(), weight.n(), adds)?;
         add_weight_gradient(pass, self.weight, &memo[0], &rounded)?;
         if let Some(bias) = self.bias {
             let d_bias = pass.summed_gradient(bias)?;
@@ -79,7 +80,8 @@ impl Convolution {
 
 impl Fused for Convolution {
     fn forward(&self, pass: &mut Pass, _: &mut Memo) -> Result<Array> {
-        project(pass, &self.spell_out(pass.gpu, &pass.value(self.x))?, self.weight, DType::F32)
+        let patches = self.spell_out(pass.gpu, &pass.value(self.x))?;
+        project(pass.gpu, &patches, pass.parameters.factor(self.weight), DType::F32)
     }
 
     /// The patches are made again, since they are many times as large as the boards.
@@ -90,7 +92,7 @@ impl Fused for Convolution {
         if !self.is_hidden {
             return Ok(());
         }
-        pass.gpu.multiply(&patches, dy.n(), pass.parameters.rounded(self.weight).n(), false)?;
+        pass.gpu.multiply(&patches, dy.n(), pass.parameters.factor(self.weight).n(), false)?;
         let (dx, size) = (pass.like(self.x)?, self.kernel_size());
         launch!(pass.gpu, "collect_patches", Grid::of(dx.size()), &dx, &patches, dx.cols, size)?;
         pass.add_gradient(self.x, dx)

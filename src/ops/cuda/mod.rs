@@ -26,7 +26,7 @@ use super::*;
 
 /// A slice's activations grow with the model, so large models get short slices.
 const WEIGHTS_TIMES_POSITIONS: usize = 20_000_000_000;
-const LONGEST_SLICE: usize = 1024;
+const LONGEST_SLICE: usize = 4096;
 
 /// What a forward pass keeps for the backward pass.
 type Memo = Vec<Array>;

@@ -67,7 +67,7 @@ impl<T: RowNorm> Fused for T {
 
     fn backward(&self, pass: &mut Pass, _: &[Array], dy: Array) -> Result<()> {
         let terms @ Terms { x, gain, bias, epsilon } = self.terms();
-        let ((dx, adds), d_gain) = (pass.gradient(x)?, pass.summed_gradient(gain)?);
+        let ((dx, adds), d_gain) = (pass.gradient(x, false)?, pass.summed_gradient(gain)?);
         let d_bias = bias.map(|bias| pass.summed_gradient(bias)).transpose()?;
         let blocks = x.rows.div_ceil(WARPS * ROWS_PER_WARP);
         let grid = Grid { blocks, threads: WARPS * WARP, shared_bytes: terms.shared_bytes() };

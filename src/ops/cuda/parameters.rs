@@ -102,13 +102,11 @@ impl Parameters {
         &self.numbers(store).by_parameter[parameter]
     }
 
-    /// A weight in the type of products.
-    pub fn rounded(&self, weight: Node) -> &Array {
-        &self.rounded.as_ref().unwrap_or(&self.stores[0]).by_parameter[weight.id]
-    }
-
-    pub fn role(&self, weight: Node) -> Role {
-        self.places[weight.id].0.role
+    /// A matrix in the type in which it is multiplied. As on the CPU, output layers stay in f32.
+    pub fn factor(&self, weight: Node) -> &Array {
+        let rounded =
+            self.rounded.as_ref().filter(|_| self.places[weight.id].0.role == Role::Hidden);
+        &rounded.unwrap_or(&self.stores[0]).by_parameter[weight.id]
     }
 
     pub fn write(&mut self, gpu: &mut Gpu, store: Store, values: Weights) -> Result<()> {

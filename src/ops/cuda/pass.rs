@@ -96,21 +96,24 @@ impl<'a> Pass<'a> {
     }
 
     /// A node's gradient, and whether it holds anything yet. If not, all of it must be written.
-    pub fn gradient(&mut self, node: Node) -> Result<(Array, bool)> {
-        if let Some(earlier) = &self.gradients[node.id] {
-            return Ok((earlier.clone(), true));
-        }
-        let fresh = self.like(node)?;
-        Ok((self.gradients[node.id].insert(fresh).clone(), false))
+    pub fn gradient(&mut self, node: Node, needs_f32: bool) -> Result<(Array, bool)> {
+        let earlier = self.gradients[node.id].take();
+        let own = earlier.as_ref().unwrap_or(&self.values[node.id]).dtype();
+        let dtype = if needs_f32 { DType::F32 } else { own };
+        let gradient = match &earlier {
+            Some(earlier) => self.in_type(earlier, dtype)?,
+            None => self.gpu.dirty((node.rows, node.cols), dtype)?,
+        };
+        Ok((self.gradients[node.id].insert(gradient).clone(), earlier.is_some()))
     }
 
     /// A node's gradient in f32, to add to.
     pub fn summed_gradient(&mut self, node: Node) -> Result<Array> {
-        let sum = match &self.gradients[node.id] {
-            Some(earlier) => self.in_type(earlier, DType::F32)?,
-            None => self.gpu.zeros((node.rows, node.cols), DType::F32)?,
-        };
-        Ok(self.gradients[node.id].insert(sum).clone())
+        let (sum, holds_anything) = self.gradient(node, true)?;
+        if !holds_anything {
+            self.gpu.clear(&sum)?;
+        }
+        Ok(sum)
     }
 
     /// Takes `gradient` over: it may be added to in place.

@@ -63,20 +63,21 @@ KERNEL gelu(Array y, Array x, Array dy) {
 }
 
 // `x` is `[rows, 2 * width]`, and `width` a multiple of RUN.
-KERNEL swiglu(Array y, Array x, uint width) {
+KERNEL swiglu(Array y, Array x, uint width, Mask mask) {
     uint first = thread_number() * RUN, in_x = first + first / width * width;
     if (first >= y.len) return;
     auto gate = x.load<RUN>(in_x), up = x.load<RUN>(in_x + width);
-    UNROLLED for (int i = 0; i < RUN; i++) up.at[i] *= gate.at[i] * sigmoid(gate.at[i]);
+    UNROLLED for (int i = 0; i < RUN; i++) up.at[i] *= gate.at[i] * sigmoid(gate.at[i]) * mask.factor(first + i);
     y.store(first, up);
 }
 
-KERNEL swiglu_backward(Array dx, Array x, Array dy, uint width) {
+KERNEL swiglu_backward(Array dx, Array x, Array dy, uint width, Mask mask) {
     uint first = thread_number() * RUN, in_x = first + first / width * width;
     if (first >= dy.len) return;
     auto gate = x.load<RUN>(in_x), up = x.load<RUN>(in_x + width), factors = dy.load<RUN>(first);
     UNROLLED for (int i = 0; i < RUN; i++) {
         float open = sigmoid(gate.at[i]), silu = gate.at[i] * open;
+        factors.at[i] *= mask.factor(first + i);
         gate.at[i] = factors.at[i] * (open + silu - silu * open) * up.at[i];
         up.at[i] = factors.at[i] * silu;
     }
