@@ -122,7 +122,9 @@ def compare_training(bench: Bench, labels: list[Json], model: str) -> None:
     batch_size = recipe["batch_size"]
     # Positions of like size need little padding.
     positions = (positions * (batch_size // len(labels) + 1))[: max(batch_size, len(labels))]
-    positions.sort(key=lambda each: (len(each.get("piece_ids", "")) // 2, len(each.get("movers", ""))))
+    positions.sort(
+        key=lambda each: (len(each.get("piece_ids", "")) // 2, len(each.get("movers", "")))
+    )
     peak: dict[str, float] = {}
 
     def theirs(setting: Setting, seconds: float) -> float:
@@ -186,7 +188,9 @@ def compare_annotate(bench: Bench, labels: list[Json], engine: str) -> None:
 
     def search(worker: int) -> None:
         script = bench.folder / f"commands-{worker}.txt"
-        searches = (f"ucinewgame\nposition fen {fen}\ngo depth 6\n" for fen in fens[worker::threads])
+        searches = (
+            f"ucinewgame\nposition fen {fen}\ngo depth 6\n" for fen in fens[worker::threads]
+        )
         options = "setoption name Hash value 1\nsetoption name MultiPV value 5\n"
         # The last `ucinewgame` waits for the last search, which the end of input would cut short.
         script.write_text(options + "".join(searches) + "ucinewgame\n")

@@ -20,8 +20,7 @@ class Twin(ABC):
     def __init__(self, checkpoint: Path, config: Json, device: str) -> None:
         tensors = load_file(checkpoint / "model.safetensors", device=device)
         self.weights = {
-            name: tensor.requires_grad_("running" not in name)
-            for name, tensor in tensors.items()
+            name: tensor.requires_grad_("running" not in name) for name, tensor in tensors.items()
         }
         self.config = config
         self.training = False

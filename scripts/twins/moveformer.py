@@ -59,7 +59,9 @@ class Moveformer(Twin):
             )
             for ids in columns.unbind(-1)
         )
-        bias = (offsets + links).unflatten(2, columns.shape[1:3]) + batch["piece_mask"][:, None, None]
+        bias = (offsets + links).unflatten(2, columns.shape[1:3]) + batch["piece_mask"][
+            :, None, None
+        ]
         weights = torch.softmax((q * head_width**-0.5) @ k.mT + bias, -1)
         x = x + linear(w, f"{attention}.out_proj", (weights @ v).transpose(1, 2).flatten(2))
         hidden = F.gelu(linear(w, "mlp.up_proj", norm(w, "norm2", x)))

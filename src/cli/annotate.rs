@@ -101,7 +101,8 @@ impl Args {
         interrupt::listen()?;
         let report = match self.self_play {
             Some(games) => {
-                let mut player = self.player.start(&global.resources(&global.compute()?))?;
+                let mut player =
+                    self.player.start(&global.resources(&global.compute()?.quickest()))?;
                 annotate(&inputs, self_play(&mut *player, games, seed), &options)?
             }
             None => annotate(&inputs, std::iter::empty(), &options)?,

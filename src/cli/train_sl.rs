@@ -17,8 +17,8 @@ Examples:
   chessformer train-sl --config configs/moveformer.toml --data games:4 --data puzzles:1
   chessformer train-sl --config quickstart --data mine --model builtin --set train.steps=500")]
 pub struct Args {
-    /// A TOML file, or a stock config: quickstart or moveformer; chessformer, recurrent, cnn or resnet,
-    /// also as NAME-small for a CPU; t4, rtx-4060-ti or rtx-5070-ti
+    /// A TOML file, or a stock config: quickstart, moveformer or builtin; chessformer, recurrent, cnn or resnet,
+    /// also as NAME-small for a CPU; t4, rtx-4060-ti, rtx-5070-ti or lichess-month
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
     #[command(flatten)]

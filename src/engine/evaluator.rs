@@ -16,6 +16,7 @@ use crate::support::random::hash;
 const POSITIONS_AT_ONCE: usize = 2048;
 /// Fewer positions than this are not worth waking another thread for.
 const SHORTEST_SLICE: usize = 2;
+const REPEATABLE_THREADS: usize = 2;
 const GPU_SLICE: usize = 256;
 /// About what one position takes in the cache and in a search's tree together.
 const BYTES_PER_POSITION: usize = 1024;
@@ -48,6 +49,8 @@ pub struct Evaluator {
     pub has_value_head: bool,
     /// Otherwise every value is the classic evaluation's.
     pub(super) knows_values: bool,
+    /// The threads among which a batch is divided, if not those of the pool.
+    threads: Option<usize>,
     /// A position has one slot, and replaces what is there. It never pauses a search to grow.
     cache: Mutex<Vec<Slot>>,
 }
@@ -71,10 +74,16 @@ impl Evaluator {
             has_policy_head,
             has_value_head,
             knows_values: has_value_head && !has_untrained_value,
+            threads: None,
             cache: Mutex::default(),
         };
         evaluator.set_memory(Self::DEFAULT_MEGABYTES);
         Ok(evaluator)
+    }
+
+    /// Slices batches alike on any number of threads, so that even the rounding is the same.
+    pub fn repeatable(self) -> Self {
+        Self { threads: Some(REPEATABLE_THREADS), ..self }
     }
 
     /// Empties the cache, and sizes it.
@@ -132,7 +141,7 @@ impl Evaluator {
     fn slice_len(&self, positions: usize) -> usize {
         let slices = positions
             .div_ceil(self.model.slice_len())
-            .next_multiple_of(rayon::current_num_threads());
+            .next_multiple_of(self.threads.unwrap_or_else(rayon::current_num_threads));
         let even = positions.div_ceil(slices.max(1)).max(SHORTEST_SLICE);
         // A GPU wants long slices, and threads to encode them side by side.
         self.backend.slice_len(even).min(even.max(GPU_SLICE))

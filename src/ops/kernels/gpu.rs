@@ -305,8 +305,8 @@ impl Gpu {
             arguments.iter().map(|argument| argument.0.as_ptr().cast_mut().cast()).collect();
         let (blocks, threads) = ((grid.blocks as u32, 1, 1), (grid.threads as u32, 1, 1));
         let (shared, stream) = (grid.shared_bytes as u32, self.stream.cu_stream());
-        // SAFETY: an array is freed on this stream, so after the kernel. The tests of each operation
-        // run under compute-sanitizer, which checks that a kernel keeps within its arrays.
+        // SAFETY: an array is freed on this stream, so after the kernel. Each kernel keeps
+        // within its arrays, which running the tests under compute-sanitizer checks.
         unsafe {
             driver::launch_kernel(
                 kernel.cu_function(),

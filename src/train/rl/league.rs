@@ -24,7 +24,7 @@ pub struct League<'a> {
 
 impl League<'_> {
     pub fn player(&self, checkpoint: Checkpoint, options: SearchOptions) -> Result<NeuralPlayer> {
-        Ok(NeuralPlayer::new("", Evaluator::new(checkpoint, self.compute)?, options))
+        Ok(NeuralPlayer::new("", Evaluator::new(checkpoint, self.compute)?.repeatable(), options))
     }
 
     pub fn stored(&self, run: &Run, name: &str, options: SearchOptions) -> Result<NeuralPlayer> {
