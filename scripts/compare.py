@@ -134,7 +134,7 @@ def compare_training(bench: Bench, labels: list[Json], model: str) -> None:
 
         batches = [sliced(at) for at in range(0, len(positions) - batch_size + 1, batch_size)]
         steps = Trainer(twins.load(checkpoint, device), recipe, setting, device).prepare(batches)
-        return time_steps(steps, seconds, device) * batch_size
+        return time_steps(steps, seconds, device) * int(batch_size)
 
     settings = settings_to_try(bench.args, min(batch_size, recipe.get("micro_batch", batch_size)))
     speeds = {setting: theirs(setting, bench.args.seconds / 8) for setting in settings}

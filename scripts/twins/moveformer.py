@@ -84,4 +84,4 @@ class Moveformer(Twin):
         hidden = linear(w, "value_from_pieces", board) + linear(w, "value_from_moves", plan)
         value = linear(w, "value", F.gelu(hidden)).float()
         value_loss = F.binary_cross_entropy_with_logits(value, batch["value"])
-        return F.cross_entropy(logits, batch["policy"]) + self.config["value_weight"] * value_loss  # type: ignore[no-any-return]
+        return F.cross_entropy(logits, batch["policy"]) + self.config["value_weight"] * value_loss
