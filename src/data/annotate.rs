@@ -169,7 +169,7 @@ impl Job {
     }
 
     fn write_next(&mut self, tally: &mut Tally) -> Result<()> {
-        let Some(((situation, game), answer)) = self.teachers.next() else {
+        let Some(((situation, game), answer)) = self.teachers.answer() else {
             return Ok(());
         };
         let analysis = match answer {

@@ -75,7 +75,7 @@ impl<T> Teachers<T> {
     }
 
     /// Waits for the answer to the oldest question.
-    pub fn next(&mut self) -> Option<(T, Result<Analysis>)> {
+    pub fn answer(&mut self) -> Option<(T, Result<Analysis>)> {
         let (tag, receiver) = self.pending.pop_front()?;
         Some((tag, receiver.recv().unwrap_or_else(|_| Err(anyhow!("a worker stopped")))))
     }

@@ -1,6 +1,9 @@
 //! Runs the plain definitions with candle, on Metal or, as a reference, on the CPU.
 
-use anyhow::{Context, Result};
+use std::cell::RefCell;
+use std::collections::HashSet;
+
+use anyhow::{Result, ensure};
 use candle_core::{DType, Device, Tensor, Var};
 
 use super::{Backend, Outputs, Store};
@@ -42,15 +45,24 @@ impl Plain {
         })
     }
 
-    fn forward(&self, graph: &Graph, weight: impl Fn(&Var) -> Tensor) -> Result<Vec<Tensor>> {
+    /// Every node, and the ids of those that an operation read.
+    fn forward(
+        &self,
+        graph: &Graph,
+        weight: impl Fn(&Var) -> Tensor,
+    ) -> Result<(Vec<Tensor>, HashSet<usize>)> {
         let mut nodes: Vec<_> = self.weights.iter().map(weight).collect();
+        let read = RefCell::new(HashSet::new());
         let (device, product_type) = (&self.device, self.product_type);
         for op in &graph.ops {
-            let fetch = &|node: Node| Ok(nodes[node.id].clone());
+            let fetch = &|node: Node| {
+                read.borrow_mut().insert(node.id);
+                Ok(nodes[node.id].clone())
+            };
             let result = op.plain(&Tensors { fetch, device, product_type })?;
             nodes.push(result);
         }
-        Ok(nodes)
+        Ok((nodes, read.into_inner()))
     }
 
     fn prepare_moments(&mut self) -> Result<()> {
@@ -83,7 +95,7 @@ impl Backend for Plain {
     fn evaluate(&self, graphs: &[Graph]) -> Result<Vec<Outputs>> {
         let run = |graph: &Graph| {
             // Detached weights keep candle from recording the pass.
-            let tensors = self.forward(graph, |weight| weight.detach())?;
+            let (tensors, _) = self.forward(graph, |weight| weight.detach())?;
             graph.outputs.iter().map(|&node| download(&tensors[node.id])).collect()
         };
         graphs.iter().map(run).collect()
@@ -94,7 +106,7 @@ impl Backend for Plain {
             self.gradients = self.zeros()?;
         }
         let run = |graph: &Graph| {
-            let tensors = self.forward(graph, |weight| weight.as_tensor().clone())?;
+            let (tensors, read) = self.forward(graph, |weight| weight.as_tensor().clone())?;
             let mut objective = Tensor::new(0f32, &self.device)?;
             for &(node, weight) in &graph.objective {
                 objective = (objective + (tensors[node.id].sum_all()? * f64::from(weight))?)?;
@@ -107,11 +119,12 @@ impl Backend for Plain {
             }
             for parameter in self.layout.parameters().iter().filter(|p| p.is_learned()) {
                 let index = parameter.node.id;
-                // Some of candle's operations cut the gradient without a word.
-                let gradient = found.get(&self.weights[index]);
-                let gradient = gradient
-                    .with_context(|| format!("{} got no gradient", parameter.parts[0].0))?;
-                self.gradients[index] = (&self.gradients[index] + gradient.detach())?;
+                if let Some(gradient) = found.get(&self.weights[index]) {
+                    self.gradients[index] = (&self.gradients[index] + gradient.detach())?;
+                } else {
+                    // Some of candle's operations cut the gradient without a word.
+                    ensure!(!read.contains(&index), "{} got no gradient", parameter.parts[0].0);
+                }
             }
             graph.outputs.iter().map(|&node| download(&tensors[node.id])).collect()
         };

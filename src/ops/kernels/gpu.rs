@@ -246,7 +246,8 @@ impl Gpu {
     pub fn clear(&self, array: &Array) -> Result<()> {
         let bytes = array.size() * array.dtype().size_in_bytes();
         // SAFETY: the bytes are the array's own.
-        Ok(unsafe { driver::memset_d8_async(array.address, 0, bytes, self.stream.cu_stream())? })
+        unsafe { driver::memset_d8_async(array.address, 0, bytes, self.stream.cu_stream())? };
+        Ok(())
     }
 
     /// One row that holds the bytes of `values`.

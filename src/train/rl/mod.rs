@@ -248,7 +248,7 @@ impl School<'_> {
             teachers.ask(situation.position.clone(), situation.clone());
         }
         let answers =
-            std::iter::from_fn(|| teachers.next()).take_while(|_| !interrupt::requested());
+            std::iter::from_fn(|| teachers.answer()).take_while(|_| !interrupt::requested());
         answers
             .map(|(situation, analysis)| Ok(Label::of_lines(situation, None, analysis?.ranked)))
             .collect()
