@@ -30,8 +30,8 @@ step train-sl --config builtin --data "$folder/games:88" --data "$folder/puzzles
 
 # In f16 the weights take half the room in the binary.
 mkdir -p "$folder/model"
-cp "$folder/run/best/config.json" "$folder/model"
+cp "$folder/run/latest/config.json" "$folder/model"
 "$python" -c 'import sys
 from safetensors.numpy import load_file, save_file
 halved = {name: tensor.astype("float16") for name, tensor in load_file(sys.argv[1]).items()}
-save_file(halved, sys.argv[2], {"format": "pt"})' "$folder"/{run/best,model}/model.safetensors
+save_file(halved, sys.argv[2], {"format": "pt"})' "$folder"/{run/latest,model}/model.safetensors

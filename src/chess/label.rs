@@ -116,9 +116,30 @@ impl Puzzle {
 
 #[cfg(test)]
 mod tests {
-    use crate::chess::{random_labels, symmetric_key};
+    use crate::chess::{parse_fen, parse_uci, random_labels, symmetric_key};
 
     use super::*;
+
+    #[test]
+    fn a_child_has_its_lines_score_from_the_other_side() {
+        let position = parse_fen("6k1/5ppp/8/8/8/8/8/R5K1 w - -").unwrap().position;
+        let lines = [
+            ("a1a8", Score::Mate(1)),
+            ("a1a7", Score::Mate(3)),
+            ("g1f2", Score::Cp(90)),
+            ("g1h1", Score::Mate(-2)),
+        ];
+        let ranked = lines.map(|(text, score)| (parse_uci(&position, text).unwrap(), score));
+        let label = Label::of_lines(position.into(), None, ranked.into());
+        let scores =
+            [0, 1, 2, 3, 4].map(|line| label.after_line(line).and_then(|child| child.score));
+        assert_eq!(
+            scores,
+            [None, Some(Score::Mate(-2)), Some(Score::Cp(-90)), Some(Score::Mate(2)), None]
+        );
+        let child = label.after_line(2).unwrap();
+        assert!(child.best.is_none() && child.situation.position.turn().is_black());
+    }
 
     #[test]
     fn a_mirrored_label_is_legal_and_mirrors_back() {

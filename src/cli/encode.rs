@@ -29,7 +29,9 @@ impl Args {
         let (mut output, mut tally) = (BufWriter::new(stdout().lock()), Tally::default());
         let _ = Inputs::new(&self.inputs)?.read(&mut tally, |item, tally| {
             let Item::Label(read) = item else {
-                anyhow::bail!("it holds no labels; run annotate on it first")
+                anyhow::bail!(
+                    "an input holds games or positions, and no labels; run annotate on it first"
+                )
             };
             let batch = Batch::new(&*model, vec![read.label], 1, 0.0, None);
             writeln!(output, "{}", serde_json::to_string(&batch.graphs[0].constants())?)?;

@@ -204,3 +204,17 @@ fn a_run_that_goes_wrong_loses_nothing() {
     sandbox.write("typo.toml", "\u{feff}[train]\r\nsteps = 1\r\nbatchsize = 2\r\n");
     sandbox.fail("train-sl --config typo.toml --data shards", "line 3");
 }
+
+#[test]
+fn encode_prints_each_labels_tokens_and_targets() {
+    let sandbox = Sandbox::new();
+    sandbox.write("one.fen", MATE_IN_ONE);
+    sandbox.json("annotate one.fen --depth 2 -o labels.jsonl");
+    let encoded = sandbox.json("encode labels.jsonl");
+    // Six pieces, and 17 legal moves, of which one mates.
+    let tokens = [0, 2].map(|table| encoded["ids"][table].as_array().unwrap().len());
+    let policy = encoded["policy_targets"][0].as_array().unwrap();
+    assert_eq!((tokens, policy.len()), ([6, 17], 17));
+    assert!(policy.iter().any(|share| share.as_f64() > Some(0.99)));
+    sandbox.fail("encode one.fen", "no labels");
+}
