@@ -31,10 +31,11 @@ need_chromium() {
     command -v chromium >/dev/null || install_package chromium
 }
 
-# Open MPI, and libclang for its Rust bindings.
+# Open MPI, libclang for its Rust bindings, and pkill for its tests.
 need_mpi() {
+    command -v pkill >/dev/null || install_package procps
     command -v mpicc >/dev/null || install_package libopenmpi-dev
-    ldconfig -p | grep libclang >/dev/null || install_package libclang-dev
+    compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null || install_package libclang-dev
 }
 
 # Sets `python` to an environment of the project's own, with pip's arguments installed.
