@@ -1,7 +1,7 @@
 //! The one game loop. It steps many games at once, so that each player gets a batch.
 
 use anyhow::Result;
-use shakmaty::{ByColor, Position};
+use shakmaty::{ByColor, Color, Position};
 
 use crate::chess::{Ending, Game};
 use crate::engine::{Answer, Player, Turn};
@@ -20,6 +20,16 @@ pub struct Fixture {
 }
 
 impl Fixture {
+    /// The sides for game `number` of a match: the first player has White in the even ones.
+    pub fn alternating(number: u64, players: [usize; 2]) -> ByColor<usize> {
+        ByColor::new_with(|color| players[usize::from(color.is_white() == (number % 2 == 1))])
+    }
+
+    /// The side of player 0.
+    pub fn first_players_side(&self) -> Color {
+        Color::from_white(self.players.white == 0)
+    }
+
     fn ending(&self) -> Option<Ending> {
         let is_too_long = self.max_plies.is_some_and(|most| self.game.moves().len() >= most);
         self.game.ending().or(is_too_long.then_some(Ending::MoveLimit))

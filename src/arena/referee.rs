@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use serde::Serialize;
-use shakmaty::{ByColor, Color};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Book, Finished, Fixture, Rating, Results, play_games};
@@ -77,7 +76,7 @@ impl Referee {
         let fixtures = (first..self.started).map(|number| Fixture {
             id: hash([*seed, number]),
             game: book.opening(number / 2, *seed).clone(),
-            players: ByColor::new_with(|color| usize::from(color.is_white() == (number % 2 == 1))),
+            players: Fixture::alternating(number, [0, 1]),
             max_plies: *max_plies,
         });
         play_games(&mut [player, opponent], fixtures, |finished| {
@@ -100,7 +99,7 @@ impl Referee {
 
 impl MatchResult {
     fn count(&mut self, finished: &Finished, is_new: bool) {
-        let ours = Color::from_white(finished.fixture.players.white == 0);
+        let ours = finished.fixture.first_players_side();
         self.fallbacks += finished.fallbacks[ours];
         self.opponent_fallbacks += finished.fallbacks[!ours];
         self.forfeits += u32::from(matches!(finished.ending, Ending::Forfeit { .. }));

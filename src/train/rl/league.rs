@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use shakmaty::Color;
 
 use super::rollout::Openings;
 use crate::arena::{Rating, Results, play_games};
@@ -70,8 +69,7 @@ impl League<'_> {
                 (self.stored(run, name, SearchOptions::default())?, Results::default());
             let fixtures = (0..games).map(|number| openings.fixture(seed, number, [0, 1]));
             play_games(&mut [&mut challenger, &mut other], fixtures, |finished| {
-                results
-                    .count(finished.ending, Color::from_white(finished.fixture.players.white == 0));
+                results.count(finished.ending, finished.fixture.first_players_side());
                 Ok(())
             })?;
             anyhow::Ok(results)

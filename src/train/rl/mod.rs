@@ -69,8 +69,8 @@ pub fn train(options: Options, compute: &Compute, stockfish: Option<&Path>) -> R
         model.heads() == (true, true),
         "train-rl needs a model with both a policy and a value head"
     );
-    let mut fresh =
-        State::new(&config, loader.as_ref().map_or(config.train.seed, Loader::fingerprint), false);
+    let fingerprint = loader.as_ref().map_or(config.train.seed, Loader::fingerprint);
+    let mut fresh = State::new(&config, fingerprint, start.has_untrained_value);
     // The last count is of the positions from self-play.
     fresh.drawn.push(0);
     fresh.rounds = Some(0);
@@ -111,7 +111,6 @@ fn begin(run: &mut Run, config: &Config, start: &Checkpoint) -> Result<()> {
         let zeros = start.weights.iter().map(|weights| vec![0.0; weights.len()]);
         run.backend.write(Store::Moment(which), zeros.collect())?;
     }
-    run.state.has_untrained_value = start.has_untrained_value;
     run.record(0.0, Figures::new(), [("elo".into(), 0.0), (PROMOTED.into(), 1.0)].into());
     run.save(config)
 }

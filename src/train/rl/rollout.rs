@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use rand::seq::IndexedRandom;
-use shakmaty::{ByColor, Color, Move, Position};
+use shakmaty::{Color, Move, Position};
 
 use super::advantage::{Estimate, advantages, moments};
 use super::{Mode, RlConfig};
@@ -30,7 +30,7 @@ pub struct Decision {
     pub advantage: f32,
 }
 
-/// Where games start. None of them is an opening of `eval`'s own.
+/// Where games start. They do not come from `eval`'s own book.
 pub struct Openings {
     book: Option<Book>,
     random_plies: usize,
@@ -57,9 +57,7 @@ impl Openings {
         }
         Fixture {
             id: hash([seed, number]),
-            players: ByColor::new_with(|color| {
-                players[usize::from(color.is_white() == (number % 2 == 1))]
-            }),
+            players: Fixture::alternating(number, players),
             max_plies: Some(game.moves().len() + self.max_plies),
             game,
         }
@@ -176,13 +174,15 @@ fn count(Finished { fixture, ending, .. }: &Finished, totals: &mut Totals) {
     totals.add("games_drawn", (ending.winner().is_none() && !is_cut_off).into(), 1);
     totals.add("games_won_by_white", (ending.winner() == Some(Color::White)).into(), 1);
     if fixture.players.white != fixture.players.black {
-        let side = Color::from_white(fixture.players.white == 0);
+        let side = fixture.first_players_side();
         totals.add("score_against_the_pool", (ending.value_for(side) + 1.0) / 2.0, 1);
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use shakmaty::ByColor;
+
     use super::*;
     use crate::chess::parse_fen;
     use crate::ops::Compute;
