@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import torch
+
 from .base import Twin
 from .boards import Cnn, Resnet
 from .moveformer import Moveformer
@@ -13,6 +15,6 @@ TWINS: dict[str, type[Twin]] = {
 }
 
 
-def load(checkpoint: Path, device: str) -> Twin:
+def load(checkpoint: Path, device: str, dtype: torch.dtype = torch.float32) -> Twin:
     config = json.loads((checkpoint / "config.json").read_text())
-    return TWINS[config["architecture"]](checkpoint, config, device)
+    return TWINS[config["architecture"]](checkpoint, config, device, dtype)

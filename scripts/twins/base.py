@@ -17,17 +17,22 @@ MASKED = -1e9
 
 
 class Twin(ABC):
-    def __init__(self, checkpoint: Path, config: Json, device: str) -> None:
+    # The parts of a batch that `heads` reads.
+    inputs: tuple[str, ...]
+
+    def __init__(self, checkpoint: Path, config: Json, device: str, dtype: torch.dtype) -> None:
         tensors = load_file(checkpoint / "model.safetensors", device=device)
-        self.weights = {
-            name: tensor.requires_grad_("running" not in name) for name, tensor in tensors.items()
+        self.weights: Weights = {
+            name: torch.nn.Parameter(tensor.to(dtype), "running" not in name)
+            for name, tensor in tensors.items()
         }
         self.config = config
         self.training = False
-
-    def under(self, prefix: str) -> Weights:
-        named = self.weights.items()
-        return {name.removeprefix(prefix): w for name, w in named if name.startswith(prefix)}
+        # By each prefix that ends in a dot, the weights under it.
+        self.under: dict[str, Weights] = {}
+        for name, weight in self.weights.items():
+            for end in (at + 1 for at, letter in enumerate(name) if letter == "."):
+                self.under.setdefault(name[:end], {})[name[end:]] = weight
 
     def dropout(self) -> float:
         return float(self.config["dropout"]) if self.training else 0.0
@@ -40,8 +45,15 @@ class Twin(ABC):
         """One position's part of a batch."""
 
     @abstractmethod
+    def heads(self, batch: Batch) -> list[Tensor]:
+        """The policy's logits and the value, as far as the model has them."""
+
+    @abstractmethod
+    def judge(self, heads: list[Tensor], batch: Batch) -> Tensor:
+        """The mean loss over the batch."""
+
     def loss(self, batch: Batch) -> Tensor:
-        """The mean over the batch."""
+        return self.judge(self.heads(batch), batch)
 
 
 def collate(positions: list[Batch], device: str) -> Batch:

@@ -10,6 +10,8 @@ from .base import Batch, Json, Twin, linear
 
 
 class Boards(Twin):
+    inputs = ("planes",)
+
     def tensors(self, example: Json) -> Batch:
         position = {"planes": torch.tensor(example["inputs"][0]).view(8, 8, -1)}
         if "places" in example:
@@ -21,7 +23,7 @@ class Boards(Twin):
         return position
 
     def conv(self, name: str, x: Tensor) -> Tensor:
-        own, inputs = self.under(f"{name}."), x.shape[1]
+        own, inputs = self.under[f"{name}."], x.shape[1]
         size = round((own["weight"].shape[1] // inputs) ** 0.5)
         kernel = own["weight"].view(-1, size, size, inputs).permute(0, 3, 1, 2)
         moments = own["norm.running_mean"], own["norm.running_var"]
@@ -32,21 +34,26 @@ class Boards(Twin):
     def trunk(self, planes: Tensor) -> Tensor:
         """`[positions, filters, 8, 8]`"""
 
-    def loss(self, batch: Batch) -> Tensor:
-        w, x = self.weights, self.trunk(batch["planes"].permute(0, 3, 1, 2))
-        loss = x.new_zeros((), dtype=torch.float)
-        if "policy" in batch:
+    def heads(self, batch: Batch) -> list[Tensor]:
+        w, x, heads = self.weights, self.trunk(batch["planes"].permute(0, 3, 1, 2)), []
+        if "policy." in self.under:
             squares = linear(w, "policy.squares", x.flatten(2).mT)
             sources, destinations = squares.chunk(2, -1)
             pairs = sources @ destinations.mT * x.shape[1] ** -0.5 + w["policy.pair_bias"]
-            logits = pairs.flatten(1).float()
+            heads.append(pairs.flatten(1).float())
+        if "value." in self.under:
+            hidden = F.relu(self.conv("value.conv", x)).permute(0, 2, 3, 1).flatten(1)
+            heads.append(linear(w, "value.out", F.relu(linear(w, "value.hidden", hidden))).float())
+        return heads
+
+    def judge(self, heads: list[Tensor], batch: Batch) -> Tensor:
+        logits, loss = heads[0], heads[0].new_zeros(())
+        if "policy" in batch:
             if self.config.get("legal_only", True):
                 logits = logits.gather(1, batch["places"]) + batch["move_mask"]
             loss = loss + F.cross_entropy(logits, batch["policy"])
         if "value" in batch:
-            hidden = F.relu(self.conv("value.conv", x)).permute(0, 2, 3, 1).flatten(1)
-            value = linear(w, "value.out", F.relu(linear(w, "value.hidden", hidden))).float()
-            value_loss = F.binary_cross_entropy_with_logits(value, batch["value"])
+            value_loss = F.binary_cross_entropy_with_logits(heads[-1], batch["value"])
             loss = loss + self.config["value_weight"] * value_loss
         return loss
 

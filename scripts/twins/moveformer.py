@@ -20,6 +20,16 @@ def bias_columns(pairing: Json) -> Tensor:
 
 
 class Moveformer(Twin):
+    inputs = (
+        "piece_ids",
+        "move_ids",
+        "movers",
+        "piece_mask",
+        "move_mask",
+        "self_attn",
+        "cross_attn",
+    )
+
     def tensors(self, example: Json) -> Batch:
         piece_ids, movers, move_ids = map(torch.tensor, example["ids"])
         return {
@@ -35,11 +45,27 @@ class Moveformer(Twin):
         }
 
     def compile(self) -> None:
-        self.loss = torch.compile(self.loss, dynamic=True, fullgraph=True)  # type: ignore[method-assign]
+        self.block = torch.compile(self.block, dynamic=True, fullgraph=True)  # type: ignore[method-assign]
 
     def embed(self, name: str, ids: Tensor) -> Tensor:
         table = self.weights[f"{name}.weight"]
+        if torch.compiler.is_exporting():
+            # ONNX has no bags, and would get a loop.
+            return F.embedding(ids, table).sum(2)
         return F.embedding_bag(ids.flatten(0, 1), table, mode="sum").view(*ids.shape[:2], -1)
+
+    def bias(self, table: Tensor, columns: Tensor) -> Tensor:
+        """`[positions, heads, queries, keys]`"""
+        if not self.training:
+            offsets, links = (F.embedding(ids, table.T.contiguous()) for ids in columns.unbind(-1))
+            return (offsets + links).permute(0, 3, 1, 2)
+        # `gather` has the quickest backward pass of PyTorch's lookups.
+        tables = table.expand(len(columns), -1, -1)
+        offsets, links = (
+            tables.gather(2, ids.flatten(1)[:, None].expand(-1, len(table), -1))
+            for ids in columns.unbind(-1)
+        )
+        return (offsets + links).view(-1, len(table), *columns.shape[1:3])
 
     def block(self, w: Weights, x: Tensor, others: Tensor | None, batch: Batch) -> Tensor:
         attention = "self_attn" if others is None else "cross_attn"
@@ -51,37 +77,32 @@ class Moveformer(Twin):
         head_width, columns = self.config["head_width"], batch[attention]
         q, k, v = (part.unflatten(-1, (-1, head_width)).transpose(1, 2) for part in parts)
 
-        # `gather` has the quickest backward pass of PyTorch's lookups.
-        table = w[f"{attention}.pair_bias"]
-        offsets, links = (
-            table.expand(len(x), -1, -1).gather(
-                2, ids.flatten(1)[:, None].expand(-1, len(table), -1)
-            )
-            for ids in columns.unbind(-1)
-        )
-        bias = (offsets + links).unflatten(2, columns.shape[1:3]) + batch["piece_mask"][
-            :, None, None
-        ]
+        bias = self.bias(w[f"{attention}.pair_bias"], columns) + batch["piece_mask"][:, None, None]
         weights = torch.softmax((q * head_width**-0.5) @ k.mT + bias, -1)
         x = x + linear(w, f"{attention}.out_proj", (weights @ v).transpose(1, 2).flatten(2))
         hidden = F.gelu(linear(w, "mlp.up_proj", norm(w, "norm2", x)))
         return x + linear(w, "mlp.down_proj", hidden)
 
-    def loss(self, batch: Batch) -> Tensor:
+    def heads(self, batch: Batch) -> list[Tensor]:
         w, pieces = self.weights, self.embed("piece_embed", batch["piece_ids"])
         for layer in range(self.config["layers"]):
-            pieces = self.block(self.under(f"blocks.{layer}."), pieces, None, batch)
+            pieces = self.block(self.under[f"blocks.{layer}."], pieces, None, batch)
         pieces = norm(w, "piece_norm", pieces)
 
         movers = batch["movers"].expand(-1, -1, pieces.shape[-1])
         moves = self.embed("move_embed", batch["move_ids"])
         moves = moves + linear(w, "piece_to_move", pieces).gather(1, movers)
-        moves = norm(w, "move_norm", self.block(self.under("move_block."), moves, pieces, batch))
+        moves = norm(w, "move_norm", self.block(self.under["move_block."], moves, pieces, batch))
         logits = linear(w, "policy", moves).squeeze(-1).float() + batch["move_mask"]
 
         board = (torch.softmax(batch["piece_mask"], -1)[:, None] @ pieces).squeeze(1)
-        plan = (torch.softmax(logits.detach(), -1)[:, None] @ moves).squeeze(1)
+        plan = (torch.softmax(logits.detach(), -1).to(moves.dtype)[:, None] @ moves).squeeze(1)
         hidden = linear(w, "value_from_pieces", board) + linear(w, "value_from_moves", plan)
-        value = linear(w, "value", F.gelu(hidden)).float()
+        return [logits, linear(w, "value", F.gelu(hidden)).float()]
+
+    def judge(self, heads: list[Tensor], batch: Batch) -> Tensor:
+        logits, value = heads
         value_loss = F.binary_cross_entropy_with_logits(value, batch["value"])
-        return F.cross_entropy(logits, batch["policy"]) + self.config["value_weight"] * value_loss
+        return F.cross_entropy(logits, batch["policy"]).add(
+            value_loss, alpha=self.config["value_weight"]
+        )

@@ -1,7 +1,5 @@
 """`chessformer` with added embeddings, and `recurrent`."""
 
-from pathlib import Path
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -38,9 +36,8 @@ def block(w: Weights, x: Tensor, heads: int, dropout: float, kept: tuple[int, in
 
 
 class Transformer(Twin):
-    def __init__(self, checkpoint: Path, config: Json, device: str) -> None:
-        super().__init__(checkpoint, config, device)
-        self.block = block
+    inputs = ("ids",)
+    block = staticmethod(block)
 
     def compile(self) -> None:
         # One compiled block serves every layer.
@@ -59,16 +56,19 @@ class Chessformer(Transformer):
         ids, value = torch.tensor(example["ids"][0]), torch.tensor(example["value_targets"][0])
         return {"ids": ids, "policy": policy.argmax(), "illegal": illegal, "value": value}
 
-    def loss(self, batch: Batch) -> Tensor:
+    def heads(self, batch: Batch) -> list[Tensor]:
         w, config, x = self.weights, self.config, self.embed(FEN_TABLES, batch["ids"])
         for layer in range(config["num_blocks"]):
             kept = (73 if layer + 1 == config["num_blocks"] else 0, 75)
-            own = self.under(f"blocks.{layer}.")
+            own = self.under[f"blocks.{layer}."]
             x = self.block(own, x, config["num_heads"], self.dropout(), kept)
         x = norm(w, "final_norm", x)
-        logits, value = linear(w, "act_proj", x[:, 0]).float(), linear(w, "val_proj", x[:, 1])
+        return [linear(w, "act_proj", x[:, 0]).float(), linear(w, "val_proj", x[:, 1]).float()]
+
+    def judge(self, heads: list[Tensor], batch: Batch) -> Tensor:
+        config, (logits, value) = self.config, heads
         invalid = (torch.softmax(logits, -1) * batch["illegal"]).sum(-1).mean()
-        loss: Tensor = config["value_weight"] * F.mse_loss(value.float(), batch["value"])
+        loss: Tensor = config["value_weight"] * F.mse_loss(value, batch["value"])
         loss += config["invalid_weight"] * invalid
         return loss + F.cross_entropy(logits, batch["policy"])
 
@@ -78,8 +78,8 @@ class Recurrent(Transformer):
         squares = torch.tensor(example["policy_targets"]).argmax(-1)
         return {"ids": torch.tensor(example["ids"][0]), "squares": squares}
 
-    def loss(self, batch: Batch) -> Tensor:
-        w, config, own = self.weights, self.config, self.under("block.")
+    def heads(self, batch: Batch) -> list[Tensor]:
+        w, config, own = self.weights, self.config, self.under["block."]
         x = self.embed(BOARD_TABLES, batch["ids"]) * config["d_model"] ** 0.5
         x = F.dropout(x, self.dropout())
         for turn, embedding in enumerate(w["iter_emb.weight"]):
@@ -87,4 +87,7 @@ class Recurrent(Transformer):
             x = self.block(own, x + embedding, config["nhead"], self.dropout(), kept)
         x = norm(w, "final_norm", x)
         logits = torch.cat([linear(w, name, x) for name in ("from_head", "to_head")], -1)
-        return 2 * F.cross_entropy(logits.float(), batch["squares"])
+        return [logits.float()]
+
+    def judge(self, heads: list[Tensor], batch: Batch) -> Tensor:
+        return 2 * F.cross_entropy(heads[0], batch["squares"])

@@ -1,5 +1,6 @@
 //! Playing games, and measuring players by them, by puzzles and by positions.
 
+mod game_log;
 mod game_loop;
 mod joint_rating;
 pub mod ladder;
@@ -13,6 +14,7 @@ mod self_play;
 mod sprt;
 pub mod tournament;
 
+pub use game_log::GameLog;
 pub use game_loop::{Finished, Fixture, play_games};
 use joint_rating::{best_anchor, fit_together};
 pub use openings::Book;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::Serialize;
 use shakmaty::{Chess, Move, Position, Role};
 
-use crate::chess::{Game, Label, MoveClass, Phase};
+use crate::chess::{Game, Label, MoveClass, Phase, has_legal_move};
 use crate::data::Dataset;
 use crate::engine::{Answer, Player, Turn};
 use crate::formats::{Grades, Inputs, Item, Tally};
@@ -242,7 +242,7 @@ pub fn measure(player: &mut dyn Player, path: &Path, options: Options) -> Result
         let _ = inputs.read(&mut tally, |item, tally| match item {
             Item::Label(read) => exam.take(read.label.into(), inputs.share_read()),
             Item::Position(position, grades)
-                if grades != Grades::None && !position.legal_moves().is_empty() =>
+                if grades != Grades::None && has_legal_move(&position) =>
             {
                 exam.take(Question { position, label: None, grades }, inputs.share_read())
             }

@@ -6,10 +6,9 @@ use anyhow::Result;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Book, Finished, Fixture, Rating, Results, play_games};
+use super::{Book, Finished, Fixture, GameLog, Rating, Results, play_games};
 use crate::chess::Ending;
 use crate::engine::Player;
-use crate::formats::PgnFile;
 use crate::support::progress::Progress;
 use crate::support::random::hash;
 
@@ -19,7 +18,7 @@ pub struct Conditions {
     pub seed: u64,
     /// A game is drawn after this many half-moves, its opening included.
     pub max_plies: Option<usize>,
-    pub pgn: Option<PgnFile>,
+    pub pgn: Option<GameLog>,
 }
 
 /// The games of one player against one opponent.
@@ -73,25 +72,41 @@ impl Referee {
         let Conditions { book, seed, max_plies, pgn } = &mut self.conditions;
         let first = self.started.next_multiple_of(2);
         self.started = first.saturating_add(games);
-        let fixtures = (first..self.started).map(|number| Fixture {
+        let fixture = |number: u64| Fixture {
             id: hash([*seed, number]),
             game: book.opening(number / 2, *seed).clone(),
             players: Fixture::alternating(number, [0, 1]),
             max_plies: *max_plies,
-        });
-        play_games(&mut [player, opponent], fixtures, |finished| {
+        };
+        let mut count = |finished: &Finished| {
             let Fixture { game, players, .. } = &finished.fixture;
-            if let Some(pgn) = pgn {
-                let sides = [players.white, players.black].map(|index| &names[index][..]);
-                pgn.append(game, sides, Some(finished.ending))?;
-            }
             let is_new = self.seen.insert(hash([pairing, players.white as u64, game.id()]));
-            played.count(&finished, is_new);
+            played.count(finished, is_new);
             self.finished += 1;
             let share = self.finished as f64 / self.planned as f64;
             self.progress.update(self.finished, Some(share), || {
                 format!("{} against {}", played.results, names[1])
             });
+        };
+        let key = |fixture: &Fixture| hash([pairing, fixture.id, max_plies.unwrap_or(0) as u64]);
+        let mut recalled = HashSet::new();
+        if let Some(log) = pgn.as_mut().filter(|log| log.has_earlier_games()) {
+            for fixture in (first..self.started).map(fixture) {
+                if let Some(finished) = log.take(key(&fixture), &fixture) {
+                    recalled.insert(fixture.id);
+                    count(&finished);
+                }
+            }
+        }
+        let fixtures = (first..self.started).map(fixture);
+        let unplayed = fixtures.filter(|fixture| !recalled.contains(&fixture.id));
+        play_games(&mut [player, opponent], unplayed, |finished| {
+            if let Some(log) = pgn {
+                let players = finished.fixture.players;
+                let sides = [players.white, players.black].map(|index| &names[index][..]);
+                log.add(key(&finished.fixture), &finished, sides)?;
+            }
+            count(&finished);
             Ok(())
         })
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use shakmaty::{Chess, Color, Move, Position};
+use shakmaty::{Bitboard, Chess, Color, Move, Position, attacks};
 
 use super::{Situation, position_key};
 use crate::support::random::hash;
@@ -171,6 +171,17 @@ impl Game {
     }
 }
 
+/// Mostly without listing the moves: out of check, a pawn that is in no line with its king is free
+/// to step forward.
+pub fn has_legal_move(position: &Chess) -> bool {
+    let (board, mover) = (position.board(), position.turn());
+    let may_be_pinned = board
+        .king_of(mover)
+        .map_or(Bitboard::FULL, |king| attacks::queen_attacks(king, board.occupied()));
+    let steps = (board.by_piece(mover.pawn()) & !may_be_pinned).shift(mover.fold_wb(8, -8));
+    (steps & !board.occupied()).any() && !position.is_check() || !position.legal_moves().is_empty()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -183,6 +194,25 @@ mod tests {
             game.play(parse_move(game.position(), text).unwrap());
         }
         game
+    }
+
+    #[test]
+    fn the_quick_test_for_a_legal_move_agrees_with_the_list() {
+        // Its one pawn could step, but is pinned.
+        let stalemate = parse_fen("7k/5Kp1/8/5B2/8/8/1B6/8 b - -").unwrap().position;
+        assert!(!has_legal_move(&stalemate));
+        let mut ended = 0;
+        for position in crate::chess::random_positions(3000, 4) {
+            for next in position
+                .legal_moves()
+                .into_iter()
+                .map(|legal| position.clone().play(legal).unwrap())
+            {
+                assert_eq!(has_legal_move(&next), !next.legal_moves().is_empty());
+                ended += usize::from(!has_legal_move(&next));
+            }
+        }
+        assert!(ended > 0);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use shakmaty::{CastlingMode, Chess, EnPassantMode, Move, Position, Square};
 
-use super::{Ending, Game, Score};
+use super::{Ending, Game, Score, has_legal_move};
 
 /// A position, with the one fact of its history that a FEN lacks.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +27,7 @@ impl Situation {
     /// How the rules end the game here, if they do. Mate comes before any draw.
     pub fn ending(&self) -> Option<Ending> {
         let position = &self.position;
-        if position.legal_moves().is_empty() {
+        if !has_legal_move(position) {
             let mate = Ending::Checkmate { winner: !position.turn() };
             Some(if position.is_check() { mate } else { Ending::Stalemate })
         } else if position.is_insufficient_material() {

@@ -11,7 +11,7 @@ mod score;
 pub mod vocabulary;
 
 pub use fen::{Chess960, ParsedFen, fen, parse_fen};
-pub use game::{Ending, Game};
+pub use game::{Ending, Game, has_legal_move};
 pub use judgement::{MoveClass, Phase};
 pub use key::{position_key, symmetric_key};
 pub use label::{Label, Puzzle, Situation};

@@ -19,6 +19,9 @@ pub struct Args {
     /// A FEN, or a file of games or positions [default: one FEN a line on standard input]
     #[arg(value_name = "FEN | FILE")]
     input: Vec<String>,
+    /// The most positions that share a pass of the network
+    #[arg(long, value_name = "N", default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..))]
+    batch: u16,
     /// Seeds the temperature
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -34,6 +37,7 @@ impl Args {
         let mut analyst = Analyst {
             player,
             reviewer,
+            batch: self.batch.into(),
             as_json: global.json,
             pieces: global.pieces(),
             seed: self.seed,

@@ -19,6 +19,6 @@ impl Args {
     pub fn run(self, global: &Global) -> Result<()> {
         let compute = global.compute()?;
         let player = self.network.player(SearchOptions::of(Search::Mcts), &compute)?;
-        uci::serve(player, self.network.model, compute)
+        uci::serve(std::io::stdin(), player, self.network.model, compute)
     }
 }

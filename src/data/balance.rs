@@ -6,8 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::record;
-use crate::chess::Label;
+use crate::chess::Score;
 use crate::formats::Tally;
 use crate::support::random::fraction;
 
@@ -29,30 +28,31 @@ impl Balance {
         Ok(Self { level: 0, decisive: 0, waiting: BufWriter::new(file) })
     }
 
-    /// Whether the label is level. A decisive one is held for [`Self::finish`].
-    pub fn admits_now(&mut self, label: &Label, tally: &mut Tally) -> Result<bool> {
-        match label.score.map(|score| score.centipawns().abs()) {
+    /// Whether the record is level. A decisive one is held for [`Self::finish`].
+    pub fn admits_now(
+        &mut self,
+        (score, bytes): (Option<Score>, &[u8]),
+        tally: &mut Tally,
+    ) -> Result<bool> {
+        match score.map(|score| score.centipawns().abs()) {
             None => tally.skip("position with no score to balance by"),
             Some(..=LEVEL_CP) => {
                 self.level += 1;
                 return Ok(true);
             }
             Some(_) => {
-                let mut bytes = Vec::new();
-                record::write(label, &mut bytes);
-                self.waiting
-                    .write_all(&[&(bytes.len() as u16).to_le_bytes(), &bytes[..]].concat())?;
+                self.waiting.write_all(&[&(bytes.len() as u16).to_le_bytes(), bytes].concat())?;
                 self.decisive += 1;
             }
         }
         Ok(false)
     }
 
-    /// Hands over the decisive labels that are kept.
+    /// Hands over the decisive records that are kept.
     pub fn finish(
         self,
         tally: &mut Tally,
-        mut keep: impl FnMut(&Label) -> Result<()>,
+        mut keep: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let mut file = BufReader::new(self.waiting.into_inner()?);
         file.rewind()?;
@@ -64,7 +64,7 @@ impl Balance {
             // Selection sampling, which takes exactly the number wanted.
             if fraction([left]) * (left as f64) < wanted as f64 {
                 wanted -= 1;
-                keep(&record::read(&bytes)?)?;
+                keep(&bytes)?;
             } else {
                 tally.skip("decisive position beyond the balance");
             }

@@ -137,8 +137,8 @@ impl DatasetWriter {
         })
     }
 
-    pub fn push(&mut self, side: Side, label: &Label) -> Result<()> {
-        self.building[side as usize].push(label);
+    pub fn push(&mut self, side: Side, record: &[u8]) -> Result<()> {
+        self.building[side as usize].push(record);
         if self.building[side as usize].len() == SHARD_RECORDS {
             self.write_shard(side)
         } else {

@@ -4,6 +4,7 @@ pub mod annotate;
 mod balance;
 mod dataset;
 mod loader;
+mod packing;
 mod record;
 mod selection;
 mod shard;

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use shakmaty::packed::{PackedSetup, PackedUciMove};
 use shakmaty::{CastlingMode, Chess, EnPassantMode, Move, Position};
 
-use crate::chess::{Label, Score, Situation, uci};
+use crate::chess::{Label, Score, Situation, has_legal_move, uci};
 
 const HAS_GAME: u8 = 1;
 const HAS_MOVE: u8 = 2;
@@ -51,7 +51,7 @@ pub fn read(mut bytes: &[u8]) -> Result<Label> {
     while !bytes.is_empty() {
         ranked.push((next_move(&mut bytes)?, next_score(&mut bytes)?));
     }
-    ensure!(best.is_some() || !position.legal_moves().is_empty(), "the position has no legal move");
+    ensure!(best.is_some() || has_legal_move(&position), "the position has no legal move");
     Ok(Label { situation: Situation { position, repetitions }, game, best, score, ranked })
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use rand::seq::IndexedRandom;
 use shakmaty::Position;
 
-use crate::chess::{Game, Situation, position_key};
+use crate::chess::{Game, Situation, has_legal_move, position_key};
 use crate::formats::{Item, Tally};
 use crate::support::random::{fraction, generator, hash};
 
@@ -98,7 +98,7 @@ impl Selector {
                 }
                 let random = *legal.choose(&mut rng).expect("there is a legal move");
                 let next = game.situation_after(ply, random);
-                let is_playable = !next.position.legal_moves().is_empty();
+                let is_playable = has_legal_move(&next.position);
                 let was_played = game.moves().get(ply) == Some(&random);
                 if is_playable && !was_played && self.seen.insert(position_key(&next.position)) {
                     self.random += 1;
@@ -117,7 +117,7 @@ impl Selector {
     }
 
     fn admit(&mut self, situation: &Situation, tally: &mut Tally) -> bool {
-        if situation.position.legal_moves().is_empty() {
+        if !has_legal_move(&situation.position) {
             tally.skip("no legal move");
             return false;
         }

@@ -22,8 +22,8 @@ pub struct ShardBuilder {
 }
 
 impl ShardBuilder {
-    pub fn push(&mut self, label: &Label) {
-        record::write(label, &mut self.records);
+    pub fn push(&mut self, record: &[u8]) {
+        self.records.extend(record);
         self.ends.push(self.records.len() as u32);
     }
 
@@ -31,9 +31,9 @@ impl ShardBuilder {
         self.ends.len()
     }
 
-    pub fn label(&self, index: usize) -> Result<Label> {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
-        record::read(&self.records[start as usize..self.ends[index] as usize])
+    pub fn records(&self) -> impl Iterator<Item = &[u8]> {
+        let starts = [&0].into_iter().chain(&self.ends);
+        starts.zip(&self.ends).map(|(&start, &end)| &self.records[start as usize..end as usize])
     }
 
     /// The file's bytes, and their checksum.

@@ -6,16 +6,17 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use rayon::prelude::*;
 use serde::Serialize;
-use shakmaty::{ByColor, Color, Position};
 
 use super::balance::Balance;
 use super::dataset::{DatasetWriter, SHARD_RECORDS, Side};
+use super::packing::{Facts, LabelOrigin, Packed};
+use super::record;
 use super::shard::ShardBuilder;
-use crate::chess::{Game, Label, Score, Situation, position_key, symmetric_key};
-use crate::formats::{Inputs, Item, PgnGame, Tally};
+use crate::chess::symmetric_key;
+use crate::formats::{Inputs, Tally};
 use crate::support::progress::Progress;
-use crate::support::random::{fraction, hash};
 
 pub struct Options {
     pub output: PathBuf,
@@ -60,11 +61,18 @@ pub fn tokenize(inputs: &Inputs, options: &Options) -> Result<Report> {
     };
     let mut tally = Tally::default();
     let mut progress = Progress::new("tokenize", "positions");
-    let _ = inputs.read(&mut tally, |item, tally| {
-        packer.take(item, tally)?;
-        progress.update(packer.train_keys.len() as u64, inputs.share_read(), String::new);
-        Ok(Continue(()))
-    })?;
+    let _ = inputs.read_prepared(
+        &mut tally,
+        |item| Packed::of(item, options),
+        |packed, tally| {
+            match packed {
+                Ok(packed) => packer.take(&packed, tally)?,
+                Err(reason) => tally.skip(reason),
+            }
+            progress.update(packer.train_keys.len() as u64, inputs.share_read(), String::new);
+            Ok(Continue(()))
+        },
+    )?;
     let (train, validation) = packer.finish(&mut tally)?;
     tally.positions = train + validation;
     tally.seconds = started.elapsed().as_secs_f64();
@@ -87,7 +95,7 @@ struct Packer<'a> {
     excluded: HashSet<u64>,
     writer: DatasetWriter,
     balance: Option<Balance>,
-    /// The positions that have an engine's label. A played move is kept however often it recurs.
+    /// The positions that have an engine's label.
     labelled: HashSet<u64>,
     labelled_games: HashSet<u64>,
     train_keys: Vec<u64>,
@@ -97,103 +105,40 @@ struct Packer<'a> {
 }
 
 impl Packer<'_> {
-    fn take(&mut self, item: Item, tally: &mut Tally) -> Result<()> {
-        match item {
-            Item::Game(read) if !read.is_rated_at_least(self.options.min_elo) => {
-                tally.skip("game below the rating");
+    fn take(&mut self, packed: &Packed, tally: &mut Tally) -> Result<()> {
+        if let Some(LabelOrigin { game, identity }) = packed.label {
+            tally.games += u64::from(game.is_some_and(|id| self.labelled_games.insert(id)));
+            if identity.is_some_and(|identity| !self.labelled.insert(identity)) {
+                tally.duplicates += 1;
+                return Ok(());
             }
-            Item::Game(read) => self.take_pgn(&read, tally)?,
-            _ if !self.options.players.is_empty() => tally.skip("not a game, so it has no player"),
-            Item::Puzzle(puzzle) => {
-                self.take_game(&puzzle.line, puzzle.solver_plies().map(|ply| (ply, None)), tally)?;
-            }
-            Item::Position(..) => tally.skip("position without a move (annotate it first)"),
-            Item::Label(read) if read.depth.unwrap_or(0) < self.options.min_depth => {
-                tally.skip(
-                    read.depth.map_or("label that states no depth", |_| "label below the depth"),
-                );
-            }
-            Item::Label(read) => {
-                let label = read.label;
-                tally.games +=
-                    u64::from(label.game.is_some_and(|id| self.labelled_games.insert(id)));
-                let Situation { position, repetitions } = &label.situation;
-                if label.ranked.is_empty()
-                    || self.labelled.insert(hash([position_key(position), (*repetitions).into()]))
-                {
-                    self.take_label(&label, tally)?;
-                } else {
-                    tally.duplicates += 1;
-                }
+        } else {
+            tally.games += 1;
+        }
+        for (facts, record) in packed.records() {
+            if self.excluded.contains(&facts.key) {
+                tally.skip("excluded position");
+            } else if let Some(balance) = &mut self.balance
+                && !balance.admits_now((facts.score, record), tally)?
+            {
+                continue;
+            } else {
+                self.place(facts, record)?;
             }
         }
         Ok(())
     }
 
-    fn take_pgn(&mut self, read: &PgnGame, tally: &mut Tally) -> Result<()> {
-        let wanted = &self.options.players;
-        let is_wanted = ByColor::new_with(|side: Color| {
-            let is_named = |name: String| {
-                wanted.iter().any(|player| player.trim().to_lowercase() == name.to_lowercase())
-            };
-            wanted.is_empty() || read.tags.get(side.fold_wb("White", "Black")).is_some_and(is_named)
-        });
-        if !is_wanted.white && !is_wanted.black {
-            tally.skip("game without the player");
-            return Ok(());
-        }
-        let plies = read.evals.iter().copied().enumerate();
-        self.take_game(
-            &read.game,
-            plies.filter(|&(ply, _)| is_wanted[read.game.positions()[ply].turn()]),
-            tally,
-        )
-    }
-
-    fn take_game(
-        &mut self,
-        game: &Game,
-        plies: impl Iterator<Item = (usize, Option<Score>)>,
-        tally: &mut Tally,
-    ) -> Result<()> {
-        tally.games += 1;
-        let id = Some(game.id());
-        for (ply, score) in plies {
-            let (situation, best) = (game.situation_at(ply), game.moves().get(ply).copied());
-            if best.is_some() || score.is_some() && !situation.position.legal_moves().is_empty() {
-                self.take_label(
-                    &Label { situation, game: id, best, score, ranked: Vec::new() },
-                    tally,
-                )?;
-            }
-        }
-        Ok(())
-    }
-
-    fn take_label(&mut self, label: &Label, tally: &mut Tally) -> Result<()> {
-        let key = symmetric_key(&label.situation.position);
-        if self.excluded.contains(&key) {
-            tally.skip("excluded position");
-            return Ok(());
-        }
-        if let Some(balance) = &mut self.balance
-            && !balance.admits_now(label, tally)?
-        {
-            return Ok(());
-        }
-        self.pack(label, key)
-    }
-
-    fn pack(&mut self, label: &Label, key: u64) -> Result<()> {
-        if fraction([label.game.unwrap_or(key)]) < self.options.validation {
+    fn place(&mut self, Facts { key, is_held_out, .. }: Facts, record: &[u8]) -> Result<()> {
+        if is_held_out {
             self.held_out_keys.insert(key);
             if self.held_out.last().is_none_or(|last| last.len() == SHARD_RECORDS) {
                 self.held_out.push(ShardBuilder::default());
             }
-            self.held_out.last_mut().expect("one was just added").push(label);
+            self.held_out.last_mut().expect("one was just added").push(record);
         } else {
             self.train_keys.push(key);
-            self.writer.push(Side::Train, label)?;
+            self.writer.push(Side::Train, record)?;
         }
         Ok(())
     }
@@ -201,8 +146,8 @@ impl Packer<'_> {
     /// Returns the sizes of the two sides.
     fn finish(mut self, tally: &mut Tally) -> Result<(u64, u64)> {
         if let Some(balance) = self.balance.take() {
-            balance.finish(tally, |label| {
-                self.pack(label, symmetric_key(&label.situation.position))
+            balance.finish(tally, |bytes| {
+                self.place(Facts::of(&record::read(bytes)?, self.options), bytes)
             })?;
         }
         let mut sizes = [self.train_keys.len() as u64, 0];
@@ -212,15 +157,12 @@ impl Packer<'_> {
         } else {
             Side::Validation
         };
-        for key in &self.train_keys {
-            self.held_out_keys.remove(key);
-        }
-        for label in
-            self.held_out.iter().flat_map(|held| (0..held.len()).map(|index| held.label(index)))
-        {
-            let label = label?;
-            if self.held_out_keys.contains(&symmetric_key(&label.situation.position)) {
-                self.writer.push(side, &label)?;
+        let held_out = &self.held_out_keys;
+        let in_both: HashSet<u64> =
+            self.train_keys.par_iter().copied().filter(|key| held_out.contains(key)).collect();
+        for bytes in self.held_out.iter().flat_map(ShardBuilder::records) {
+            if !in_both.contains(&symmetric_key(&record::read(bytes)?.situation.position)) {
+                self.writer.push(side, bytes)?;
                 sizes[side as usize] += 1;
             } else {
                 tally.skip("validation position that training also has");

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use shakmaty::{Move, Position, Square};
 
 use super::{Line, classic};
-use crate::chess::{Label, Score, Situation, position_key};
+use crate::chess::{Label, Score, Situation, has_legal_move, position_key};
 use crate::model::{Batch, Checkpoint, Model, Totals};
 use crate::ops::{Backend, Compute, Graph, softmax};
 use crate::support::random::hash;
@@ -16,6 +16,7 @@ use crate::support::random::hash;
 const POSITIONS_AT_ONCE: usize = 2048;
 /// Fewer positions than this are not worth waking another thread for.
 const SHORTEST_SLICE: usize = 2;
+const LONGEST_SLICE: usize = 4;
 const REPEATABLE_THREADS: usize = 2;
 const GPU_SLICE: usize = 256;
 /// About what one position takes in the cache and in a search's tree together.
@@ -139,8 +140,9 @@ impl Evaluator {
 
     /// Short enough that every CPU thread gets as many slices as the next.
     fn slice_len(&self, positions: usize) -> usize {
+        // No gradient is added up after a slice, so it may be shorter than in training, and cached.
         let slices = positions
-            .div_ceil(self.model.slice_len())
+            .div_ceil(self.model.slice_len().min(LONGEST_SLICE))
             .next_multiple_of(self.threads.unwrap_or_else(rayon::current_num_threads));
         let even = positions.div_ceil(slices.max(1)).max(SHORTEST_SLICE);
         // A GPU wants long slices, and threads to encode them side by side.
@@ -151,7 +153,7 @@ impl Evaluator {
     pub fn compute(&self, situations: &[&Situation]) -> Result<Vec<Evaluation>> {
         let run = |slice: &[&Situation]| {
             ensure!(
-                slice.iter().all(|situation| !situation.position.legal_moves().is_empty()),
+                slice.iter().all(|situation| has_legal_move(&situation.position)),
                 "a position without a legal move cannot be evaluated"
             );
             let mut graph = Graph::new(self.model.layout(), None);

@@ -11,7 +11,7 @@ use super::search::{Oracle, Tree, run_together, search};
 use super::{
     Answer, Evaluation, Evaluator, Findings, Player, Search, SearchOptions, Task, Turn, Watcher,
 };
-use crate::chess::{Game, parse_fen, uci};
+use crate::chess::{Game, has_legal_move, parse_fen, uci};
 use crate::ops::Compute;
 
 /// The longest that a person should wait for a move. Only large models reach it.
@@ -124,7 +124,7 @@ impl NeuralPlayer {
 
 async fn opinion(oracle: &Oracle<'_>, tree: &mut Tree) -> Result<Opinion> {
     let Task { turn, options, .. } = oracle.task;
-    if turn.game.position().legal_moves().is_empty() {
+    if !has_legal_move(turn.game.position()) {
         let value = if turn.game.position().is_check() { -1.0 } else { 0.0 };
         return Ok(Opinion {
             evaluation: Evaluation { policy: Vec::new(), value },

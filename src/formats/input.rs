@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use shakmaty::Chess;
 
+use super::expansion::Expanding;
 use super::parquet::ParquetRows;
 use super::text::{UnknownFormat, read_text};
 use super::{Annotation, Grades, PgnGame, Tally};
@@ -52,8 +53,11 @@ pub struct Inputs {
     read_bytes: Cell<u64>,
 }
 
-/// Takes an item, and says whether to read on.
-pub type Visit<'a> = dyn FnMut(Item, &mut Tally) -> Result<ControlFlow<()>> + 'a;
+pub(super) struct Visitor<'a, T> {
+    pub prepare: &'a (dyn Fn(Item) -> T + Sync),
+    /// Says whether to read on.
+    pub visit: &'a mut dyn FnMut(T, &mut Tally) -> Result<ControlFlow<()>>,
+}
 
 impl Inputs {
     /// Takes paths, URLs and `hf:` data sets. It checks that every local file is there, before
@@ -94,8 +98,19 @@ impl Inputs {
     pub fn read(
         &self,
         tally: &mut Tally,
-        mut visit: impl FnMut(Item, &mut Tally) -> Result<ControlFlow<()>>,
+        visit: impl FnMut(Item, &mut Tally) -> Result<ControlFlow<()>>,
     ) -> Result<ControlFlow<()>> {
+        self.read_prepared(tally, |item| item, visit)
+    }
+
+    /// Like `read`, with each item first put through `prepare` on whichever thread has parsed it.
+    pub fn read_prepared<T: Send>(
+        &self,
+        tally: &mut Tally,
+        prepare: impl Fn(Item) -> T + Sync,
+        mut visit: impl FnMut(T, &mut Tally) -> Result<ControlFlow<()>>,
+    ) -> Result<ControlFlow<()>> {
+        let mut visitor = Visitor { prepare: &prepare, visit: &mut visit };
         for (index, (source, _)) in self.sources.iter().enumerate() {
             let (path, name) = match source {
                 Source::Local(path) if path == "-" => (path.clone(), "standard input".into()),
@@ -104,19 +119,19 @@ impl Inputs {
             };
             self.current.set((index, path.metadata().map_or(0, |found| found.len())));
             self.read_bytes.set(0);
-            if self.read_file(&path, &name, tally, &mut visit)?.is_break() {
+            if self.read_file(&path, &name, tally, &mut visitor)?.is_break() {
                 return Ok(Break(()));
             }
         }
         Ok(Continue(()))
     }
 
-    fn read_file(
+    fn read_file<T: Send>(
         &self,
         path: &Path,
         name: &str,
         tally: &mut Tally,
-        visit: &mut Visit,
+        visitor: &mut Visitor<T>,
     ) -> Result<ControlFlow<()>> {
         let unreadable = || format!("cannot read {name}");
         let source: Box<dyn Read> = if path == "-" {
@@ -129,28 +144,30 @@ impl Inputs {
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
                 let mut decoder = zstd::Decoder::with_buffer(source)?;
                 decoder.window_log_max(31)?;
-                return read_text(name, decoder, tally, visit);
+                let text = Expanding { decoder, compressed: &self.read_bytes, expanded: &mut 0 };
+                return read_text(name, text, tally, visitor);
             }
             [b'P', b'K', 3, 4, ..] => Self::read_zip,
             [b'P', b'A', b'R', b'1', ..] => Self::read_parquet,
-            _ => return read_text(name, source, tally, visit),
+            _ => return read_text(name, source, tally, visitor),
         };
         if path != "-" && path.is_file() {
-            return read(self, name, File::open(path)?, tally, visit);
+            return read(self, name, File::open(path)?, tally, visitor);
         }
         // These two keep their index at the end, which a pipe cannot jump to.
         let mut copy = tempfile::tempfile()?;
         io::copy(&mut source, &mut copy).with_context(unreadable)?;
-        read(self, name, copy, tally, visit)
+        read(self, name, copy, tally, visitor)
     }
 
-    fn read_parquet(
+    fn read_parquet<T>(
         &self,
         name: &str,
         file: File,
         tally: &mut Tally,
-        visit: &mut Visit,
+        visitor: &mut Visitor<T>,
     ) -> Result<ControlFlow<()>> {
+        let mut visit = |item, tally: &mut Tally| (visitor.visit)((visitor.prepare)(item), tally);
         let mut rows =
             ParquetRows::open(file).with_context(|| format!("cannot read {name} as Parquet"))?;
         let bytes_per_row = self.current.get().1 as f64 / rows.len as f64;
@@ -158,8 +175,12 @@ impl Inputs {
             let place = format_args!("{name}, row {number}");
             let Some(row) = rows.next().with_context(|| place.to_string())? else { break };
             self.read_bytes.set((number as f64 * bytes_per_row) as u64);
-            if let Some(item) =
-                rows.table.read(&row).unwrap_or_else(|rejection| rejection.count(place, tally))
+            if let Some(item) = rows
+                .table
+                .read(&row)
+                .map_err(|rejection| rejection.count(place, None, tally))
+                .ok()
+                .flatten()
                 && visit(item, tally)?.is_break()
             {
                 return Ok(Break(()));
@@ -168,23 +189,27 @@ impl Inputs {
         rows.table.finish().map_or(Ok(Continue(())), |item| visit(item, tally))
     }
 
-    fn read_zip(
+    fn read_zip<T: Send>(
         &self,
         name: &str,
         file: File,
         tally: &mut Tally,
-        visit: &mut Visit,
+        visitor: &mut Visitor<T>,
     ) -> Result<ControlFlow<()>> {
         let unreadable = || format!("cannot read the zip {name}");
+        let size = file.metadata()?.len();
         let source = BufReader::new(Counted(file, &self.read_bytes));
         let mut archive = zip::ZipArchive::new(source).with_context(unreadable)?;
+        // Entries may share their bytes, so all are held to the size of the whole.
+        let (size, mut expanded) = (Cell::new(size), 0);
         for index in 0..archive.len() {
             let entry = archive.by_index(index).with_context(unreadable)?;
             let inner = String::from_utf8_lossy(entry.name_raw()).into_owned();
             if entry.is_dir() || inner.starts_with("__MACOSX/") {
                 continue;
             }
-            match read_text(&format!("{name}:{inner}"), entry, tally, visit) {
+            let text = Expanding { decoder: entry, compressed: &size, expanded: &mut expanded };
+            match read_text(&format!("{name}:{inner}"), text, tally, visitor) {
                 Err(error) if error.is::<UnknownFormat>() => tally.reject("other file", error),
                 Ok(Continue(())) => {}
                 stopped => return stopped,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Annotation;
-use super::lines::MAX_LINE_BYTES;
+use super::lines::{Lines, MAX_LINE_BYTES};
 use crate::support::files;
 
 /// Labels in one zstd frame: enough to compress well, few enough to lose without regret.
@@ -124,11 +124,10 @@ fn read_frames(
         }
         // The frame is checked to its end before any of its labels counts as done.
         let mut frame = zstd::Decoder::with_buffer(&mut *reader)?.single_frame();
-        let mut lines = 0;
-        let checked = BufReader::new(&mut frame).split(b'\n').try_for_each(|line| {
-            lines += usize::from(line.is_ok());
-            line.map(drop)
-        });
+        let mut text = Lines::new(BufReader::new(&mut frame));
+        let checked =
+            std::iter::from_fn(|| text.next_line().transpose()).try_for_each(|line| line.map(drop));
+        let lines = text.number() as usize;
         match checked {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof && lines <= FRAME_LABELS => {
                 return Ok(whole);

@@ -22,8 +22,13 @@ impl<R: BufRead> Lines<R> {
         self.number
     }
 
+    /// The stream, with what has been read ahead of the last line.
+    pub fn reader(&self) -> &R {
+        &self.reader
+    }
+
     /// The next line, without white space or a byte order mark at its ends.
-    pub fn next(&mut self) -> io::Result<Option<String>> {
+    pub fn next_line(&mut self) -> io::Result<Option<String>> {
         self.bytes.clear();
         loop {
             let available = self.reader.fill_buf()?;

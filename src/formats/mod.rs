@@ -3,6 +3,7 @@
 pub mod chart;
 mod csv;
 mod evaluations;
+mod expansion;
 mod grades;
 mod input;
 mod label_file;
@@ -12,14 +13,17 @@ mod parquet;
 mod pgn;
 mod pgn_split;
 mod pgn_writer;
+mod piece;
 mod table;
 mod tally;
 mod text;
 
+pub use expansion::check_expansion;
 pub use grades::Grades;
 pub use input::{Inputs, Item};
 pub use label_file::LabelFile;
 pub use labels::Annotation;
+pub use lines::Lines;
 pub use pgn::{PgnGame, Tags};
 pub use pgn_writer::{PgnFile, Remark, numbered_moves, pgn_text, roster};
 pub use tally::Tally;
@@ -37,10 +41,10 @@ impl Rejection {
         Self { reason, detail: format!("{detail:#}") }
     }
 
-    /// Counts and names what stands at `place`, which gives no item.
-    fn count(self, place: impl std::fmt::Display, tally: &mut Tally) -> Option<Item> {
-        tally.reject(self.reason, format_args!("{place}: skipped, {}", self.detail));
-        None
+    /// Counts and names what stands at `place`, with its number if it is a game.
+    fn count(self, place: impl std::fmt::Display, game: Option<u64>, tally: &mut Tally) {
+        let game = game.map(|number| format!(" game {number}")).unwrap_or_default();
+        tally.reject(self.reason, format_args!("{place}: skipped{game}, {}", self.detail));
     }
 
     fn of_move(error: anyhow::Error) -> Self {

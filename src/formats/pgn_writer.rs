@@ -123,15 +123,19 @@ impl PgnFile {
         game: &Game,
         players: [&str; 2],
         ending: Option<Ending>,
+        more_tags: Vec<(&'static str, String)>,
     ) -> Result<()> {
         self.games += 1;
-        let tags = roster(self.games, players, ending);
+        let tags = roster(self.games, players, ending).chain(more_tags);
         let last = |ply| ending.filter(|_| ply == game.moves().len());
         let remark =
             |ply| Remark { glyph: None, comment: last(ply).map(|ending| ending.to_string()) };
-        let is_first = self.file.metadata()?.len() == 0;
-        let text = String::from(if is_first { "" } else { "\n" }) + &pgn_text(tags, game, remark);
+        let before = self.file.metadata()?.len();
+        let text =
+            String::from(if before == 0 { "" } else { "\n" }) + &pgn_text(tags, game, remark);
         let written = self.file.write_all(text.as_bytes());
+        // On a full disk, half a game would spoil the one that is added after it.
+        let written = written.inspect_err(|_| drop(self.file.set_len(before)));
         written.with_context(|| format!("cannot write {}", self.path.display()))
     }
 }

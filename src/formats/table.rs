@@ -1,10 +1,12 @@
 //! The rows of a table, be it CSV or Parquet. Its column names say what a row is.
 
-use shakmaty::{Chess, Position};
+use shakmaty::Chess;
 
 use super::evaluations::{Evaluations, Line};
 use super::{Annotation, Item, PgnGame, Rejection};
-use crate::chess::{Game, Label, Puzzle, Score, Situation, parse_fen, parse_move, parse_uci};
+use crate::chess::{
+    Game, Label, Puzzle, Score, Situation, has_legal_move, parse_fen, parse_move, parse_uci,
+};
 
 /// What a missing column reads as: an empty field.
 const ABSENT: usize = usize::MAX;
@@ -159,8 +161,7 @@ fn label([fen, best, value, repetitions, depth]: [&str; 5]) -> Result<Annotation
             return Err(Rejection::new("unreadable label", detail));
         }
     };
-    let teaches_value_alone =
-        best == CLAIM_DRAW && score.is_some() && !position.legal_moves().is_empty();
+    let teaches_value_alone = best == CLAIM_DRAW && score.is_some() && has_legal_move(&position);
     let best = (!teaches_value_alone)
         .then(|| {
             parse_uci(&position, best)

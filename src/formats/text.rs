@@ -1,21 +1,24 @@
 //! Items from a stream of text. The first line that is not a title decides its format.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use anyhow::{Result, bail, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use rayon::prelude::*;
 
+use super::Tally;
 use super::csv::CsvRows;
-use super::input::{BUFFER_BYTES, Visit};
-use super::labels::bare_position;
+use super::input::{BUFFER_BYTES, Visitor};
 use super::lines::{Lines, MAX_LINE_BYTES};
 use super::pgn_split::{GameText, Splitter, is_first_move, is_tag};
-use super::{Annotation, Grades, Item, PgnGame, Rejection, Tally, evaluations};
-use crate::chess::parse_fen;
+use super::piece::{Parsed, Piece, Text};
 use crate::support::progress::warn;
 
 /// How many lines of title or notes may stand above the data.
 const MAX_PREAMBLE_LINES: u64 = 1000;
+/// The text that each thread parses at a time.
+const BATCH_BYTES: usize = 1 << 16;
 
 #[derive(Debug)]
 pub struct UnknownFormat(String);
@@ -23,7 +26,7 @@ pub struct UnknownFormat(String);
 impl std::fmt::Display for UnknownFormat {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let formats = "PGN, FEN or EPD lines, labels, or CSV of puzzles, evaluations or games";
-        write!(f, "{} holds no {formats} (as UTF-8 text: plain, zstd or zip)", self.0)
+        write!(f, "{} holds no {formats} (as text: plain, zstd or zip)", self.0)
     }
 }
 
@@ -49,105 +52,132 @@ impl Format {
         }
     }
 
-    /// The item that a line completes.
-    fn parse(&mut self, line: &str, place: Place, tally: &mut Tally) -> Option<Item> {
-        let parsed = match self {
+    /// The piece that a line completes.
+    fn cut(&mut self, line: String, number: u64) -> Option<Piece> {
+        let text = match self {
             Self::Pgn { splitter, games } => {
-                return parse_game(splitter.push(line, place.line)?, games, place.file, tally);
+                return Some(game(splitter.push(&line, number)?, games));
             }
-            _ if line.starts_with('#') || line.trim_matches([',', ';', '"']).is_empty() => Ok(None),
-            Self::Positions => parse_fen(line).map_err(Rejection::of_fen).map(|parsed| {
-                if parsed.dropped_castling {
-                    let what = "impossible castling right";
-                    tally.repair(what, format_args!("{place}: dropped an {what}"));
-                }
-                let grades = Grades::of_epd(&parsed.position, line);
-                Some(Item::Position(parsed.position, grades))
-            }),
-            Self::Csv(rows) => rows.parse(line),
-            Self::Labels if line.contains("\"pvs\"") => {
-                evaluations::parse(line).map(|read| Some(Item::Label(read)))
+            _ if line.starts_with('#') || line.trim_matches([',', ';', '"']).is_empty() => {
+                return None;
             }
-            Self::Labels => Annotation::parse(line)
-                .map(|annotation| Some(Item::Label(annotation)))
-                .or_else(|error| bare_position(line).map(Some).ok_or(error))
-                .map_err(|error| Rejection::new("unreadable label", error)),
+            Self::Positions => Text::Position(line),
+            Self::Csv(rows) => Text::Row(rows.parse(&line).transpose()?),
+            Self::Labels => Text::Label(line),
         };
-        parsed.unwrap_or_else(|rejection| rejection.count(place, tally))
+        Some(Piece { line: number, text })
+    }
+
+    /// The piece that the end of the text completes.
+    fn finish(&mut self, line: u64, is_cut_short: bool) -> Option<Piece> {
+        match self {
+            Self::Pgn { splitter, games } if !is_cut_short || splitter.is_complete() => {
+                Some(game(splitter.finish()?, games))
+            }
+            Self::Csv(rows) => Some(Piece { line, text: Text::Row(Ok(rows.table.finish()?)) }),
+            _ => None,
+        }
     }
 }
 
-#[derive(Clone, Copy)]
-struct Place<'a> {
-    file: &'a str,
-    line: u64,
-}
-
-impl std::fmt::Display for Place<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}, line {}", self.file, self.line)
-    }
-}
-
-fn parse_game(game: GameText, games: &mut u64, file: &str, tally: &mut Tally) -> Option<Item> {
+fn game(GameText { text, first_line }: GameText, games: &mut u64) -> Piece {
     *games += 1;
-    let place = Place { file, line: game.first_line };
-    let reject = |Rejection { reason, detail }| {
-        tally.reject(reason, format_args!("{place}: skipped game {games}, {detail}"));
-    };
-    PgnGame::parse(&game.text).map(Item::Game).map_err(reject).ok()
+    Piece { line: first_line, text: Text::Game(text, *games) }
 }
 
-pub fn read_text(
+/// Cuts a text into pieces, which only one thread can do.
+struct Cutter<'a, R> {
+    file: &'a str,
+    lines: Lines<R>,
+    format: Option<Format>,
+    has_text: bool,
+}
+
+/// How a text ends, if it can be read to its end.
+#[derive(PartialEq)]
+enum End {
+    Whole,
+    CutShort,
+}
+
+impl<R: BufRead> Cutter<'_, R> {
+    /// Adds about a batch to `pieces`.
+    fn fill(&mut self, pieces: &mut Vec<Piece>) -> Result<Option<End>> {
+        let (file, mut bytes) = (self.file, 0);
+        let end = loop {
+            if bytes > BATCH_BYTES * rayon::current_num_threads() {
+                return Ok(None);
+            }
+            let number = self.lines.number() + 1;
+            let line = match self.lines.next_line() {
+                Ok(Some(line)) => line,
+                Ok(None) => break End::Whole,
+                // People stop large downloads early on purpose.
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break End::CutShort,
+                Err(error) => bail!("{file}, line {number}: {error}"),
+            };
+            bytes += line.len();
+            self.has_text |= !line.is_empty();
+            self.format = self.format.take().or_else(|| Format::recognise(&line));
+            let Some(format) = &mut self.format else {
+                ensure!(number < MAX_PREAMBLE_LINES, UnknownFormat(file.to_owned()));
+                continue;
+            };
+            if let Format::Pgn { splitter, .. } = format {
+                let limit = MAX_LINE_BYTES >> 20;
+                let fits = splitter.len() <= MAX_LINE_BYTES;
+                ensure!(fits, "{file}, line {number}: a game is longer than {limit} MB");
+            }
+            pieces.extend(format.cut(line, number));
+        };
+        match &mut self.format {
+            Some(format) => pieces.extend(format.finish(self.lines.number(), end == End::CutShort)),
+            None if self.has_text => bail!(UnknownFormat(file.to_owned())),
+            None if end == End::Whole => warn(format_args!("{file} is empty")),
+            None => {}
+        }
+        Ok(Some(end))
+    }
+}
+
+/// Other threads parse each batch, while this one visits the last and cuts the next.
+pub fn read_text<T: Send>(
     file: &str,
     text: impl Read,
     tally: &mut Tally,
-    visit: &mut Visit,
+    Visitor { prepare, visit }: &mut Visitor<T>,
 ) -> Result<ControlFlow<()>> {
-    let mut lines = Lines::new(BufReader::with_capacity(BUFFER_BYTES, text));
-    let (mut format, mut has_text, mut cut_short) = (None, false, false);
-    loop {
-        let place = Place { file, line: lines.number() + 1 };
-        let line = match lines.next() {
-            Ok(Some(line)) => line,
-            Ok(None) => break,
-            // People stop large downloads early on purpose.
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                let message =
-                    format_args!("{place}: the file is cut short; what came before is kept");
-                tally.reject("file cut short", message);
-                cut_short = true;
-                break;
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(text);
+    let lines = Lines::new(BufReader::with_capacity(BUFFER_BYTES, text));
+    let mut cutter = Cutter { file, lines, format: None, has_text: false };
+    let (mut cut, mut parsed, mut end) = (Vec::<Piece>::new(), Vec::<Parsed<T>>::new(), Ok(None));
+    while matches!(end, Ok(None)) || !cut.is_empty() || !parsed.is_empty() {
+        let (pieces, ready) = (std::mem::take(&mut cut), std::mem::take(&mut parsed));
+        let flow = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| {
+                parsed = pieces.into_par_iter().map(|piece| piece.parse(*prepare)).collect();
+            });
+            for read in ready {
+                if let Some(prepared) = read.count(file, tally)
+                    && visit(prepared, tally)?.is_break()
+                {
+                    return Ok(Break(()));
+                }
             }
-            Err(error) => bail!("{place}: {error}"),
-        };
-        has_text |= !line.is_empty();
-        format = format.or_else(|| Format::recognise(&line));
-        let Some(format) = &mut format else {
-            ensure!(place.line < MAX_PREAMBLE_LINES, UnknownFormat(file.to_owned()));
-            continue;
-        };
-        if let Format::Pgn { splitter, .. } = format {
-            let limit = MAX_LINE_BYTES >> 20;
-            ensure!(splitter.len() <= MAX_LINE_BYTES, "{place}: a game is longer than {limit} MB");
-        }
-        if let Some(item) = format.parse(&line, place, tally)
-            && visit(item, tally)?.is_break()
-        {
-            return Ok(Break(()));
+            if matches!(end, Ok(None)) {
+                end = cutter.fill(&mut cut);
+            }
+            anyhow::Ok(Continue(()))
+        })?;
+        if flow.is_break() {
+            return Ok(flow);
         }
     }
-    match format {
-        Some(Format::Pgn { mut splitter, mut games }) if !cut_short || splitter.is_complete() => {
-            let last = splitter.finish().and_then(|game| parse_game(game, &mut games, file, tally));
-            return last.map_or(Ok(Continue(())), |item| visit(item, tally));
-        }
-        Some(Format::Csv(mut rows)) => {
-            return rows.table.finish().map_or(Ok(Continue(())), |item| visit(item, tally));
-        }
-        None if has_text => bail!(UnknownFormat(file.to_owned())),
-        None => warn(format_args!("{file} is empty")),
-        Some(_) => {}
+    if end? == Some(End::CutShort) {
+        let line = cutter.lines.number() + 1;
+        let message =
+            format!("{file}, line {line}: the file is cut short; what came before is kept");
+        tally.reject("file cut short", message);
     }
     Ok(Continue(()))
 }

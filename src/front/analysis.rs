@@ -1,25 +1,29 @@
 //! What the network thinks of positions, as tables or as lines of JSON.
 
-use std::io::{BufRead, BufReader, IsTerminal, Write, stdin, stdout};
+use std::io::{BufReader, IsTerminal, Write, stdin, stdout};
 use std::ops::ControlFlow::Continue;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use console::style;
+use rayon::prelude::*;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
-use serde_json::{Map, Value, json};
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 use shakmaty::san::SanPlus;
 use shakmaty::{Chess, Move, Position};
 
 use super::{Pieces, board, review};
 use crate::chess::{Game, fen, parse_fen, san, uci};
 use crate::engine::{NeuralPlayer, Opinion, Search, Turn};
-use crate::formats::{Inputs, Item, Tally};
+use crate::formats::{Inputs, Item, Lines, Tally};
 use crate::support::progress::{Progress, note, warn};
 use crate::support::random::hash;
 
-const BATCH: usize = 256;
+/// Room for the JSON of most positions.
+const LINE_BYTES: usize = 2048;
 const MOVES_SHOWN: usize = 7;
 const REPLIES_SHOWN: usize = 5;
 const BAR_WIDTH: f32 = 20.0;
@@ -28,6 +32,8 @@ pub struct Analyst {
     pub player: NeuralPlayer,
     /// Annotates whole games.
     pub reviewer: NeuralPlayer,
+    /// The most positions that share a pass.
+    pub batch: usize,
     pub as_json: bool,
     pub pieces: Pieces,
     pub seed: u64,
@@ -44,7 +50,7 @@ impl Analyst {
         let turns: Vec<Turn> = games.iter().map(turn).collect();
         let show = if self.as_json { json_line } else { table };
         let text: String = games
-            .iter()
+            .par_iter()
             .zip(self.player.think(&turns)?)
             .map(|(game, opinion)| show(self, game, &opinion))
             .collect();
@@ -78,7 +84,7 @@ impl Analyst {
             let whole = item.into_game();
             for game in (0..).map_while(|ply| whole.stage(ply)) {
                 waiting.push(game);
-                if waiting.len() == BATCH {
+                if waiting.len() == self.batch {
                     self.report(&std::mem::take(&mut waiting))?;
                 }
             }
@@ -93,24 +99,19 @@ impl Analyst {
         if stdin().is_terminal() && !self.as_json {
             return self.prompt();
         }
-        let mut input = BufReader::with_capacity(1 << 16, stdin().lock());
-        let (mut waiting, mut bytes) = (Vec::new(), Vec::new());
-        while input.read_until(b'\n', &mut bytes)? > 0 {
-            for line in String::from_utf8_lossy(&bytes)
-                .split('\r')
-                .map(str::trim)
-                .filter(|line| !line.is_empty())
-            {
-                match parse_fen(line) {
-                    Ok(parsed) => waiting.push(Game::new(parsed.position)),
-                    Err(error) => {
-                        self.report(&std::mem::take(&mut waiting))?;
-                        self.reject(line, &error)?;
-                    }
+        let mut lines = Lines::new(BufReader::with_capacity(1 << 16, stdin().lock()));
+        let mut waiting = Vec::new();
+        while let Some(line) = lines.next_line().context("cannot read standard input")? {
+            match parse_fen(&line) {
+                Ok(parsed) => waiting.push(Game::new(parsed.position)),
+                Err(_) if line.is_empty() => {}
+                Err(error) => {
+                    self.report(&std::mem::take(&mut waiting))?;
+                    self.reject(&line, &error)?;
                 }
             }
-            bytes.clear();
-            if waiting.len() >= BATCH || !input.buffer().contains(&b'\n') {
+            let has_arrived = lines.reader().buffer().trim_ascii_start().contains(&b'\n');
+            if waiting.len() >= self.batch || !has_arrived {
                 self.report(&std::mem::take(&mut waiting))?;
             }
         }
@@ -139,30 +140,57 @@ impl Analyst {
     }
 }
 
+/// A line of JSON. It is written without a map in between, which would cost as much as a small network.
+#[derive(Serialize)]
+struct Answer<'a> {
+    fen: String,
+    #[serde(rename = "move")]
+    choice: Option<String>,
+    value: Option<f32>,
+    #[serde(serialize_with = "by_move")]
+    policy: &'a [(Move, f32)],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    search: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ending: Option<String>,
+}
+
+fn by_move<S: Serializer>(policy: &[(Move, f32)], serializer: S) -> Result<S::Ok, S::Error> {
+    let (mut map, mut key) = (serializer.serialize_map(Some(policy.len()))?, String::new());
+    for &(legal, probability) in policy {
+        key.clear();
+        uci(legal).append_to_string(&mut key);
+        map.serialize_entry(&key, &probability)?;
+    }
+    map.end()
+}
+
 fn json_line(
     Analyst { player, .. }: &Analyst,
     game: &Game,
     Opinion { choice, evaluation, findings }: &Opinion,
 ) -> String {
-    let policy = evaluation
-        .policy
-        .iter()
-        .map(|&(legal, probability)| (uci(legal).to_string(), json!(probability)));
-    let mut line = json!({
-        "fen": fen(game.position()),
-        "move": choice.map(|legal| uci(legal).to_string()),
-        "value": player.evaluator().has_value_head.then_some(evaluation.value),
+    let best = findings.lines.first().filter(|_| player.options().search != Search::None);
+    let search = best.map(|best| {
+        let moves: Vec<_> = best.moves.iter().map(|&legal| uci(legal).to_string()).collect();
+        json!({"value": best.value, "mate": best.mate(), "line": moves, "nodes": findings.nodes})
     });
-    line["policy"] = Value::Object(policy.collect::<Map<_, _>>());
-    if let Some(best) = findings.lines.first().filter(|_| player.options().search != Search::None) {
-        let moves: Vec<String> = best.moves.iter().map(|&legal| uci(legal).to_string()).collect();
-        line["search"] = json!({"value": best.value, "mate": best.mate(), "line": moves, "nodes": findings.nodes});
-    }
-    if let Some(ending) = game.ending() {
-        line["result"] = ending.result().into();
-        line["ending"] = ending.to_string().into();
-    }
-    format!("{line}\n")
+    let ending = game.ending();
+    let answer = Answer {
+        fen: fen(game.position()),
+        choice: choice.map(|legal| uci(legal).to_string()),
+        value: player.evaluator().has_value_head.then_some(evaluation.value),
+        policy: &evaluation.policy,
+        search,
+        result: ending.map(|ending| ending.result()),
+        ending: ending.map(|ending| ending.to_string()),
+    };
+    let mut line = Vec::with_capacity(LINE_BYTES);
+    serde_json::to_writer(&mut line, &answer).expect("its keys are strings");
+    line.push(b'\n');
+    String::from_utf8(line).expect("JSON is text")
 }
 
 fn table(Analyst { player, pieces, .. }: &Analyst, game: &Game, opinion: &Opinion) -> String {

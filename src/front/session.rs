@@ -122,6 +122,6 @@ impl Session {
 
     pub fn save(&self, file: &mut PgnFile) -> Result<()> {
         let [white, black] = Color::ALL.map(|side| self.name_of(side));
-        file.append(&self.game, [&white, &black], self.ending())
+        file.append(&self.game, [&white, &black], self.ending(), Vec::new())
     }
 }

@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use safetensors::SafeTensors;
 use serde_json::{Map, Value};
 
 use super::tensor_files::read_state_dict;
-use super::{ModelConfig, Numbers, read_safetensors, write_safetensors};
+use super::{ModelConfig, Numbers, open_safetensors, read_safetensors, write_safetensors};
 use crate::chess::vocabulary;
 use crate::encode::{board_tokenizer, fen_tokenizer};
 use crate::fetch::Hub;
@@ -40,7 +39,7 @@ impl Checkpoint {
     pub fn open(source: &str) -> Result<Self> {
         let opened = if source == Self::BUILT_IN {
             let weights = include_bytes!("../../assets/model/model.safetensors");
-            let config = include_bytes!("../../assets/model/config.json");
+            let config = include_str!("../../assets/model/config.json");
             Self::parse(config, |layout| parse_weights(weights, layout).context(WEIGHTS))
         } else if let Some(name) = source.strip_prefix("hf:") {
             Self::from_hub(&Hub::from_environment(), name)
@@ -63,15 +62,15 @@ impl Checkpoint {
     }
 
     fn read(config: &Path, weights: &Path) -> Result<Self> {
-        Self::parse(&files::read(config)?, |layout| match weights.ends_with(STATE_DICT) {
+        Self::parse(&files::read_text(config)?, |layout| match weights.ends_with(STATE_DICT) {
             true => read_state_dict(weights, layout).context(STATE_DICT),
             false => parse_weights(&files::read(weights)?, layout).context(WEIGHTS),
         })
     }
 
     /// `read` gives the weights for a layout, and the number of tensors in their file.
-    fn parse(config: &[u8], read: impl Fn(&Layout) -> Result<(Weights, usize)>) -> Result<Self> {
-        let mut keys: Map<String, Value> = serde_json::from_slice(config).context(CONFIG)?;
+    fn parse(config: &str, read: impl Fn(&Layout) -> Result<(Weights, usize)>) -> Result<Self> {
+        let mut keys: Map<String, Value> = serde_json::from_str(config).context(CONFIG)?;
         let version = keys.remove("format_version").and_then(|version| version.as_u64());
         ensure!(
             version <= Some(FORMAT_VERSION),
@@ -129,7 +128,7 @@ impl Checkpoint {
 }
 
 fn parse_weights(bytes: &[u8], layout: &Layout) -> Result<(Weights, usize)> {
-    let file = SafeTensors::deserialize(bytes).context("it is damaged")?;
+    let (file, _) = open_safetensors(bytes)?;
     Ok((read_safetensors(&file, layout, "")?, file.len()))
 }
 

@@ -137,16 +137,19 @@ impl Conv {
     }
 
     /// `x` is `[positions * 64, inputs]`.
-    pub fn forward(self, graph: &mut Graph, x: Node) -> Node {
+    fn normed(self, graph: &mut Graph, x: Node, rectifies: bool) -> Node {
         let Self { weight, gain, bias, running, is_first } = self;
         let x = graph.apply(Convolution { x, weight, is_hidden: !is_first });
         let own = graph.observe(running, Moments(x));
         let (moments, is_running) = (own.unwrap_or(running), own.is_none());
-        graph.apply(BatchNorm { x, moments, is_running, gain, bias })
+        graph.apply(BatchNorm { x, moments, is_running, gain, bias, rectifies })
+    }
+
+    pub fn forward(self, graph: &mut Graph, x: Node) -> Node {
+        self.normed(graph, x, false)
     }
 
     pub fn rectified(self, graph: &mut Graph, x: Node) -> Node {
-        let y = self.forward(graph, x);
-        graph.apply(Relu(y))
+        self.normed(graph, x, true)
     }
 }

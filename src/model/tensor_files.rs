@@ -1,5 +1,7 @@
 //! A model's numbers in files: safetensors both ways, and PyTorch's `.pt` to read.
 
+use std::collections::HashMap;
+use std::io::{Seek, Write};
 use std::panic::catch_unwind;
 use std::path::Path;
 
@@ -8,10 +10,15 @@ use candle_core::pickle::PthTensors;
 use candle_core::safetensors::Load;
 use candle_core::{DType, Device, Tensor};
 use safetensors::SafeTensors;
-use serde_json::json;
+use serde_json::{Value, json};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use crate::formats::check_expansion;
 use crate::ops::{Layout, Weights};
 use crate::support::files;
+
+/// The entry of the metadata by which damage is found. Other programs' files have none.
+const CHECKSUM: &str = "chessformer_checksum";
 
 /// Gives the numbers of the parameter with this index. A file is written from one parameter at a
 /// time, so that saving needs no second copy of a large model.
@@ -34,17 +41,54 @@ pub fn write_safetensors(
             end = offsets[1];
         }
     }
-    let mut header = header.to_string().into_bytes();
-    header.resize(header.len().next_multiple_of(8), b' ');
     files::replace_with(path, |file| {
-        file.write_all(&[&(header.len() as u64).to_le_bytes(), &header[..]].concat())?;
-        for (_, numbers) in sets {
-            for parameter in 0..layout.parameters().len() {
-                file.write_all(bytemuck::cast_slice(&numbers(parameter)?))?;
+        write_header(file, &mut header, 0)?;
+        let mut checksum = part_of_checksum(key, value.as_bytes());
+        for (prefix, numbers) in sets {
+            for (index, parameter) in layout.parameters().iter().enumerate() {
+                let numbers = numbers(index)?;
+                let mut bytes: &[u8] = bytemuck::cast_slice(&numbers);
+                file.write_all(bytes)?;
+                for (name, shape) in &parameter.parts {
+                    let part;
+                    (part, bytes) =
+                        bytes.split_at(shape.iter().product::<usize>() * size_of::<f32>());
+                    checksum ^= part_of_checksum(&format!("{prefix}{name}"), part);
+                }
             }
         }
-        Ok(())
+        file.rewind()?;
+        write_header(file, &mut header, checksum)
     })
+}
+
+/// Its length is the same for any checksum.
+fn write_header(file: &mut impl Write, header: &mut Value, checksum: u64) -> Result<()> {
+    header["__metadata__"][CHECKSUM] = format!("{checksum:016x}").into();
+    let mut header = header.to_string().into_bytes();
+    header.resize(header.len().next_multiple_of(8), b' ');
+    Ok(file.write_all(&[&(header.len() as u64).to_le_bytes(), &header[..]].concat())?)
+}
+
+/// The parts are combined in any order, so another program may rearrange a file.
+fn part_of_checksum(name: &str, bytes: &[u8]) -> u64 {
+    xxh3_64_with_seed(bytes, xxh3_64(name.as_bytes()))
+}
+
+/// A file's tensors and metadata, once they have been held to its checksum.
+pub fn open_safetensors(bytes: &[u8]) -> Result<(SafeTensors<'_>, HashMap<String, String>)> {
+    let file = SafeTensors::deserialize(bytes).context("it is damaged")?;
+    let mut metadata = SafeTensors::read_metadata(bytes)?.1.metadata().clone().unwrap_or_default();
+    if let Some(expected) = metadata.remove(CHECKSUM) {
+        let entries = metadata.iter().map(|(key, value)| part_of_checksum(key, value.as_bytes()));
+        let tensors = file.iter().map(|(name, tensor)| part_of_checksum(name, tensor.data()));
+        let found = entries.chain(tensors).fold(0, |checksum, part| checksum ^ part);
+        ensure!(
+            format!("{found:016x}") == expected,
+            "it is damaged, or has been edited and still has {CHECKSUM} in its metadata"
+        );
+    }
+    Ok((file, metadata))
 }
 
 /// The numbers that a file holds for a layout, under `prefix`.
@@ -62,8 +106,12 @@ pub(super) fn read_state_dict(path: &Path, layout: &Layout) -> Result<(Weights, 
     let read_all = || {
         // candle trusts the pickle, and may panic on an altered one. The zip's checksums come first.
         let mut archive = zip::ZipArchive::new(std::fs::File::open(path)?).context(DAMAGED)?;
+        let (size, mut expanded) = (path.metadata()?.len(), 0u64);
         for index in 0..archive.len() {
-            std::io::copy(&mut archive.by_index(index)?, &mut std::io::sink()).context(DAMAGED)?;
+            let mut entry = archive.by_index(index)?;
+            expanded = expanded.saturating_add(entry.size());
+            check_expansion(size, expanded)?;
+            std::io::copy(&mut entry, &mut std::io::sink()).context(DAMAGED)?;
         }
         let file = PthTensors::new(path, None).ok().context(DAMAGED)?;
         let weights = read(layout, |name, shape| {

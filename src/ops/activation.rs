@@ -21,6 +21,10 @@ impl Op for Scale {
         (self.x.rows, self.x.cols)
     }
 
+    fn inputs(&self) -> Vec<Node> {
+        vec![self.x]
+    }
+
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
         &tensors.get(self.x)? * f64::from(self.factor)
     }
@@ -42,6 +46,10 @@ pub struct Relu(pub Node);
 impl Op for Relu {
     fn shape(&self) -> (usize, usize) {
         (self.0.rows, self.0.cols)
+    }
+
+    fn inputs(&self) -> Vec<Node> {
+        vec![self.0]
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
@@ -73,6 +81,10 @@ impl Op for Gelu {
         (self.0.rows, self.0.cols)
     }
 
+    fn inputs(&self) -> Vec<Node> {
+        vec![self.0]
+    }
+
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
         tensors.get(self.0)?.gelu_erf()
     }
@@ -81,8 +93,10 @@ impl Op for Gelu {
     fn forward(&self, values: &Values, memo: &mut Buffer) -> Buffer {
         let x = &values[self.0];
         let mut y = Buffer::dirty(x.len());
-        *memo = Buffer::dirty(x.len());
-        let (out, slope) = (&mut y[..x.len()], &mut memo[..x.len()]);
+        if values.needs_memos {
+            *memo = Buffer::dirty(x.len());
+        }
+        let (out, slope) = (&mut y[..x.len()], &mut memo[..]);
         vectorised!(simd => for at in steps(x.len()) {
             let x = load(simd, &x[at..]);
             let bell = exp(simd, x * x * -0.5);
@@ -94,7 +108,9 @@ impl Op for Gelu {
             }
             let below = (series * t).mul_add(-bell, 1.0).copysign(x).mul_add(0.5, 0.5);
             store(x * below, &mut out[at..]);
-            store((x * bell).mul_add(FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0, below), &mut slope[at..]);
+            if let Some(slope) = slope.get_mut(at..).filter(|slope| !slope.is_empty()) {
+                store((x * bell).mul_add(FRAC_2_SQRT_PI * FRAC_1_SQRT_2 / 2.0, below), slope);
+            }
         });
         y
     }
@@ -111,6 +127,10 @@ pub struct SwiGlu(pub Node, pub Option<Mask>);
 impl Op for SwiGlu {
     fn shape(&self) -> (usize, usize) {
         (self.0.rows, self.0.cols / 2)
+    }
+
+    fn inputs(&self) -> Vec<Node> {
+        vec![self.0]
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {

@@ -16,6 +16,10 @@ impl Op for Input {
         (self.values.len() / self.cols, self.cols)
     }
 
+    fn inputs(&self) -> Vec<Node> {
+        Vec::new()
+    }
+
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
         Tensor::from_slice(&self.values, self.shape(), tensors.device)
     }
@@ -36,6 +40,10 @@ pub struct Reshape {
 impl Op for Reshape {
     fn shape(&self) -> (usize, usize) {
         (self.x.size() / self.cols, self.cols)
+    }
+
+    fn inputs(&self) -> Vec<Node> {
+        vec![self.x]
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
@@ -63,6 +71,10 @@ pub struct Pick {
 impl Op for Pick {
     fn shape(&self) -> (usize, usize) {
         (self.places.len(), 1)
+    }
+
+    fn inputs(&self) -> Vec<Node> {
+        [self.x].into_iter().chain(self.onto).collect()
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {

@@ -113,36 +113,29 @@ impl Attention {
     fn transposed_scratch(&self) -> Buffer {
         Buffer::dirty(self.width() * self.pairing.queries.longest().next_multiple_of(LANES))
     }
-}
 
-impl Op for Attention {
-    fn shape(&self) -> (usize, usize) {
-        (self.queries.rows, self.width())
-    }
-
-    fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
-        let [mut weights, v] = self.plain_weights(tensors)?;
-        if let Some(mask) = self.mask {
-            weights = mask.plain(&weights, self.places_in_memo())?;
-        }
-        self.pairing.queries.unpad(&weights.matmul(&v)?.transpose(1, 2)?.flatten_from(2)?)
-    }
-
-    /// The memo is the attention weights, `[position][head][key][lanes]`.
-    fn forward(&self, values: &Values, memo: &mut Buffer) -> Buffer {
+    /// With `keeps_weights`, the memo is the attention weights, `[position][head][key][lanes]`.
+    fn attend(&self, values: &Values, memo: &mut Buffer, keeps_weights: bool) -> Buffer {
         let (width, head_width) = (self.width(), self.head_width());
         let memory = |start: usize| Strided::rows(&values[self.memory][start..], self.memory.cols);
         let table = self.bias.map(|bias| values[bias].as_chunks::<BIAS_COLUMNS>().0);
         let mut y = Buffer::dirty(self.queries.rows * width);
         let mut q_t = self.transposed_scratch();
-        *memo = Buffer::dirty(self.blocks().map(|b| self.heads * b.keys * b.lanes).sum());
+        let sizes = self.blocks().map(|b| b.keys * b.lanes);
+        let len = if keeps_weights {
+            self.heads * sizes.sum::<usize>()
+        } else {
+            sizes.max().unwrap_or(0)
+        };
+        *memo = Buffer::dirty(len);
         let mut first = 0;
         for (position, b) in self.blocks().enumerate() {
             let q = Strided::rows(&values[self.queries][b.q_start..], self.queries.cols);
             transpose(&mut q_t, q, (b.queries, width));
             for head in 0..self.heads {
                 let col = head * head_width;
-                let weights = &mut memo[first..][..b.keys * b.lanes];
+                let weights =
+                    &mut memo[if keeps_weights { first } else { 0 }..][..b.keys * b.lanes];
                 let q_t = Strided::rows(&q_t[col * b.lanes..], b.lanes);
                 let shape = (b.keys, head_width, b.lanes);
                 small_product(
@@ -171,6 +164,28 @@ impl Op for Attention {
             }
         }
         y
+    }
+}
+
+impl Op for Attention {
+    fn shape(&self) -> (usize, usize) {
+        (self.queries.rows, self.width())
+    }
+
+    fn inputs(&self) -> Vec<Node> {
+        [self.queries, self.memory].into_iter().chain(self.bias).collect()
+    }
+
+    fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
+        let [mut weights, v] = self.plain_weights(tensors)?;
+        if let Some(mask) = self.mask {
+            weights = mask.plain(&weights, self.places_in_memo())?;
+        }
+        self.pairing.queries.unpad(&weights.matmul(&v)?.transpose(1, 2)?.flatten_from(2)?)
+    }
+
+    fn forward(&self, values: &Values, memo: &mut Buffer) -> Buffer {
+        self.attend(values, memo, values.needs_memos)
     }
 
     fn backward(&self, values: &Values, memo: &[f32], dy: Buffer, gradients: &mut Gradients) {
@@ -238,13 +253,17 @@ impl Op for AttentionWeights {
         (self.0.queries.rows, self.0.pairing.keys.longest())
     }
 
+    fn inputs(&self) -> Vec<Node> {
+        self.0.inputs()
+    }
+
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
         let [weights, _] = self.0.plain_weights(tensors)?;
         self.0.pairing.queries.unpad(&weights.detach().mean(1)?)
     }
 
     fn forward(&self, values: &Values, memo: &mut Buffer) -> Buffer {
-        self.0.forward(values, memo);
+        self.0.attend(values, memo, true);
         let ((rows, cols), heads) = (self.shape(), self.0.heads);
         let (mut mean, mut weights) = (Buffer::zeros(rows * cols), memo.iter());
         for (b, queries) in self.0.blocks().zip(self.0.pairing.queries.iter()) {

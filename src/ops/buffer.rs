@@ -41,6 +41,13 @@ impl Buffer {
         Self { lines: vec![Line::zeroed(); len.div_ceil(LINE_FLOATS)], len }
     }
 
+    /// A copy with no spare room.
+    pub fn lasting(values: &[f32]) -> Self {
+        let mut buffer = Self::exact(values.len());
+        buffer.copy_from_slice(values);
+        buffer
+    }
+
     pub fn zeros(len: usize) -> Self {
         let mut buffer = Self::dirty(len);
         buffer.fill(0.0);

@@ -1,16 +1,10 @@
-//! Convolution over the board, as a product with each square's neighbourhood.
+//! Convolution over the board.
 
 use candle_core::{DType, Result, Tensor};
 
 use super::buffer::Buffer;
 use super::graph::{Gradients, Node, Op, Tensors, Values};
-use super::kernels::simd::{add_row, vectorised};
-use super::kernels::{Matrix, Prepared, multiply};
-
-const SIDE: usize = 8;
-pub const SQUARES: usize = SIDE * SIDE;
-/// Neighbourhoods are spelled out for this many numbers at a time, which a core's cache holds.
-const PATCH_FLOATS: usize = 80_000;
+use super::kernels::{Boards, Format, Matrix, Onto, Packed, SIDE, Target};
 
 /// A square kernel over each board, with zeros beyond the edge.
 pub struct Convolution {
@@ -22,57 +16,32 @@ pub struct Convolution {
     pub is_hidden: bool,
 }
 
-/// The part of one rank of a square's neighbourhood that lies on the board.
-struct Run {
-    in_patches: usize,
-    in_board: usize,
-    len: usize,
-}
-
 impl Convolution {
     pub(super) fn kernel_size(&self) -> usize {
         (self.weight.cols / self.x.cols).isqrt()
     }
 
-    /// How many rows of `x` are taken at a time: whole boards.
-    fn rows_at_once(&self) -> usize {
-        ((PATCH_FLOATS / (SQUARES * self.weight.cols)).max(1) * SQUARES).min(self.x.rows)
-    }
-
-    /// The runs of `rows_at_once` rows, in order.
-    fn runs(&self) -> Vec<Run> {
-        let (size, inputs) = (self.kernel_size(), self.x.cols);
-        let reach = size / 2;
-        let around = |centre: usize| centre.saturating_sub(reach)..SIDE.min(centre + reach + 1);
-        let mut runs = Vec::with_capacity(self.rows_at_once() * size);
-        for row in 0..self.rows_at_once() {
-            let (board, rank, file) = (row / SQUARES, row / SIDE % SIDE, row % SIDE);
-            let files = around(file);
-            runs.extend(around(rank).map(|other| Run {
-                in_patches: ((row * size + other + reach - rank) * size + files.start + reach
-                    - file)
-                    * inputs,
-                in_board: (board * SQUARES + other * SIDE + files.start) * inputs,
-                len: files.len() * inputs,
-            }));
+    /// The kernel that takes the result's gradient to that of `x`, as `[square * outputs, inputs]`:
+    /// the same one, turned half way round.
+    fn reversed(&self, weight: &[f32]) -> Buffer {
+        let (inputs, outputs) = (self.x.cols, self.weight.rows);
+        let mut reversed = Buffer::dirty(weight.len());
+        for (output, kernel) in weight.chunks_exact(self.weight.cols).enumerate() {
+            for (square, row) in kernel.chunks_exact(inputs).rev().enumerate() {
+                reversed[(square * outputs + output) * inputs..][..inputs].copy_from_slice(row);
+            }
         }
-        runs
-    }
-
-    /// Spells out the neighbourhoods of `boards`. What lies off the board is left as it is: zero.
-    fn patches<'a>(&self, runs: &[Run], boards: &[f32], patches: &'a mut [f32]) -> Matrix<'a> {
-        let patches = &mut patches[..boards.len() / self.x.cols * self.weight.cols];
-        for run in runs.iter().take_while(|run| run.in_board < boards.len()) {
-            patches[run.in_patches..][..run.len]
-                .copy_from_slice(&boards[run.in_board..][..run.len]);
-        }
-        Matrix::new(patches, self.weight.cols)
+        reversed
     }
 }
 
 impl Op for Convolution {
     fn shape(&self) -> (usize, usize) {
         (self.x.rows, self.weight.rows)
+    }
+
+    fn inputs(&self) -> Vec<Node> {
+        vec![self.x, self.weight]
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
@@ -90,41 +59,29 @@ impl Op for Convolution {
     }
 
     fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {
-        let (rows, runs) = (self.rows_at_once(), self.runs());
-        let weight = Matrix::new(&values[self.weight], self.weight.cols);
-        let [prepared, _] = &values.weights[self.weight.id].prepared;
-        let mut patches = Buffer::zeros(rows * weight.cols);
-        let mut y = Buffer::dirty(self.x.rows * weight.rows);
-        for (x, y) in
-            values[self.x].chunks(rows * self.x.cols).zip(y.chunks_mut(rows * weight.rows))
-        {
-            multiply(y, self.patches(&runs, x, &mut patches), weight.t(), prepared.as_ref(), false);
+        let (weight, outputs) = (values.weight(self.weight), self.weight.rows);
+        let x = Boards { values: &values[self.x], channels: self.x.cols };
+        let mut y = Buffer::dirty(self.x.rows * outputs);
+        let is_shared = values.is_shared;
+        let target = Target { is_shared, ..Target::new(&mut y, outputs, Onto::Nothing) };
+        if x.suits(weight.format) {
+            x.convolve(target, weight.transposed());
+        } else {
+            x.convolve(target, &Packed::new(weight.matrix().t(), Format::F32));
         }
         y
     }
 
-    /// The patches are made again, which is quicker than fetching them from main memory.
     fn backward(&self, values: &Values, _: &[f32], dy: Buffer, gradients: &mut Gradients) {
-        let (rows, runs) = (self.rows_at_once(), self.runs());
-        let weight = Matrix::new(&values[self.weight], self.weight.cols);
-        let [_, prepared] = &values.weights[self.weight.id].prepared;
-        let dy = || dy.chunks(rows * weight.rows).map(|dy| Matrix::new(dy, weight.rows));
-        let mut patches = Buffer::zeros(rows * weight.cols);
-        for (x, dy) in values[self.x].chunks(rows * self.x.cols).zip(dy()) {
-            let patches = self.patches(&runs, x, &mut patches);
-            let rounded = prepared.as_ref().and_then(|_| Prepared::new(patches));
-            multiply(gradients.of(self.weight), dy.t(), patches, rounded.as_ref(), true);
-        }
-        if !self.is_hidden {
-            return;
-        }
-        for (dx, dy) in gradients.of(self.x).chunks_mut(rows * self.x.cols).zip(dy()) {
-            let (d_patches, end) = (&mut patches[..dy.rows * weight.cols], dx.len());
-            multiply(d_patches, dy, weight, prepared.as_ref(), false);
-            vectorised!(simd => for run in runs.iter().take_while(|run| run.in_board < end) {
-                let part = &d_patches[run.in_patches..][..run.len];
-                add_row(simd, &mut dx[run.in_board..][..run.len], part);
-            });
+        let weight = values.weight(self.weight);
+        let x = Boards { values: &values[self.x], channels: self.x.cols };
+        let dy = Boards { values: &dy, channels: self.weight.rows };
+        x.add_kernel_gradient(gradients.of(self.weight), dy, weight.format);
+        if self.is_hidden {
+            let format = if dy.suits(weight.format) { weight.format } else { Format::F32 };
+            let kernel =
+                Packed::new(Matrix::new(&self.reversed(weight.values()), x.channels), format);
+            gradients.write(self.x, |dx| dy.convolve(dx, &kernel));
         }
     }
 }

@@ -61,6 +61,10 @@ impl Op for Dropout {
         (self.x.rows, self.x.cols)
     }
 
+    fn inputs(&self) -> Vec<Node> {
+        [self.x].into_iter().chain(self.onto).collect()
+    }
+
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
         let dropped = self.mask.plain(&tensors.get(self.x)?, 0..self.x.size())?;
         self.onto.into_iter().try_fold(dropped, |sum, onto| sum + &tensors.get(onto)?)

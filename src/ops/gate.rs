@@ -21,6 +21,10 @@ impl Op for Gate {
         (self.x.rows, self.x.cols)
     }
 
+    fn inputs(&self) -> Vec<Node> {
+        vec![self.x, self.logits, self.onto]
+    }
+
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
         let gates = candle_nn::ops::sigmoid(&tensors.get(self.logits)?)?.unsqueeze(1)?;
         let gated =

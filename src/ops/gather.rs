@@ -32,6 +32,10 @@ impl Op for Gather {
         (self.ids.len() / self.ids_per_row, self.table.cols)
     }
 
+    fn inputs(&self) -> Vec<Node> {
+        [self.table].into_iter().chain(self.onto).collect()
+    }
+
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
         let (table, rows) = (&tensors.get(self.table)?, self.shape().0);
         let ids = Tensor::new(&self.ids[..], table.device())?;
@@ -50,14 +54,19 @@ impl Op for Gather {
 
     fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {
         let (table, (rows, width)) = (&values[self.table], self.shape());
-        let mut y = match self.onto {
-            Some(onto) => Buffer::copy_of(&values[onto]),
-            None => Buffer::zeros(rows * width),
-        };
+        let (mut y, onto) = (Buffer::dirty(rows * width), self.onto.map(|onto| &values[onto]));
         let rows = y.chunks_exact_mut(width).zip(self.ids.chunks_exact(self.ids_per_row));
-        vectorised!(simd => for (y, ids) in rows {
-            for &id in ids.iter().filter(|&&id| id != NO_ROW) {
-                add_row(simd, y, &table[id as usize * width..][..width]);
+        vectorised!(simd => for (row, (y, ids)) in rows.enumerate() {
+            for at in steps(width) {
+                // Lanes past the end of a row hold the next row, and are not stored.
+                let mut sum = splat(simd, 0.0);
+                if let Some(onto) = onto {
+                    sum = load(simd, &onto[row * width + at..]);
+                }
+                for &id in ids.iter().filter(|&&id| id != NO_ROW) {
+                    sum += load(simd, &table[id as usize * width + at..]);
+                }
+                store(sum, &mut y[at..]);
             }
         });
         y

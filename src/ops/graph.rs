@@ -7,7 +7,8 @@ use candle_core::{DType, Device, Tensor};
 
 use super::buffer::Buffer;
 use super::dropout::{Dropout, Mask};
-use super::kernels::{self, Prepared};
+use super::kernels::{self, Onto, Target};
+use super::weight::Weight;
 use super::{Attention, AttentionWeights, Layout};
 use crate::support::random::hash;
 
@@ -29,6 +30,9 @@ impl Node {
 pub trait Op: Any + Send + Sync {
     /// The rows and columns of the result.
     fn shape(&self) -> (usize, usize);
+
+    /// The nodes that it reads.
+    fn inputs(&self) -> Vec<Node>;
 
     /// The definition, in operations that candle can differentiate.
     fn plain(&self, tensors: &Tensors) -> candle_core::Result<Tensor>;
@@ -146,17 +150,20 @@ impl Tensors<'_> {
     }
 }
 
-/// A parameter of the tuned backend.
-pub struct Weight {
-    pub values: Buffer,
-    /// For products in bf16: the matrix as a forward pass multiplies by it, then a backward pass.
-    pub prepared: [Option<Prepared>; 2],
-}
-
 /// The tuned backend's nodes so far.
 pub struct Values<'a> {
     pub(super) weights: &'a [Weight],
     pub(super) results: Vec<Buffer>,
+    /// Otherwise no backward pass follows, and an operation may leave its memo out.
+    pub(super) needs_memos: bool,
+    /// Idle threads may take part in a product.
+    pub(super) is_shared: bool,
+}
+
+impl Values<'_> {
+    pub(super) fn weight(&self, parameter: Node) -> &Weight {
+        &self.weights[parameter.id]
+    }
 }
 
 impl Index<Node> for Values<'_> {
@@ -165,7 +172,7 @@ impl Index<Node> for Values<'_> {
     fn index(&self, node: Node) -> &[f32] {
         match node.id.checked_sub(self.weights.len()) {
             Some(result) => &self.results[result],
-            None => &self.weights[node.id].values,
+            None => self.weight(node).values(),
         }
     }
 }
@@ -182,6 +189,14 @@ impl Gradients {
     /// Takes a node's gradient out, so that another can be borrowed; `add` puts it back.
     pub(super) fn take(&mut self, node: Node) -> Option<Buffer> {
         self.0[node.id].take()
+    }
+
+    /// Lets a product add to a node's gradient, or start it.
+    pub(super) fn write(&mut self, node: Node, product: impl FnOnce(Target)) {
+        let gradient = &mut self.0[node.id];
+        let onto = if gradient.is_some() { Onto::Itself } else { Onto::Nothing };
+        let values = gradient.get_or_insert_with(|| Buffer::dirty(node.size()));
+        product(Target::new(values, node.cols, onto));
     }
 
     pub(super) fn add(&mut self, node: Node, gradient: Buffer) {

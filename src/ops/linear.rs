@@ -4,8 +4,7 @@ use candle_core::{DType, Result, Tensor};
 
 use super::buffer::Buffer;
 use super::graph::{Gradients, Node, Op, Tensors, Values};
-use super::kernels::simd::vectorised;
-use super::kernels::{Matrix, Prepared, multiply};
+use super::kernels::{Matrix, Onto, Packed, Target, add_rows, multiply};
 
 /// `x * weight^T + bias + onto`
 pub struct Linear {
@@ -24,6 +23,10 @@ impl Op for Linear {
         (self.x.rows, self.weight.rows)
     }
 
+    fn inputs(&self) -> Vec<Node> {
+        [self.x, self.weight].into_iter().chain(self.bias).chain(self.onto).collect()
+    }
+
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
         let rounded = |node: Node| tensors.get(node)?.to_dtype(tensors.product_type);
         let product = rounded(self.x)?.matmul(&rounded(self.weight)?.t()?)?.to_dtype(DType::F32)?;
@@ -33,43 +36,23 @@ impl Op for Linear {
 
     fn forward(&self, values: &Values, _: &mut Buffer) -> Buffer {
         let (rows, outputs) = self.shape();
-        let mut y = match self.onto {
-            Some(onto) => Buffer::copy_of(&values[onto]),
-            None => Buffer::dirty(rows * outputs),
-        };
+        let mut y = Buffer::dirty(rows * outputs);
+        let onto = self.onto.map_or(Onto::Nothing, |onto| Onto::Other(&values[onto]));
+        let (bias, is_shared) = (self.bias.map(|bias| &values[bias]), values.is_shared);
+        let target = Target { bias, is_shared, ..Target::new(&mut y, outputs, onto) };
         let x = Matrix::new(&values[self.x], self.x.cols);
-        let weight = Matrix::new(&values[self.weight], self.weight.cols);
-        let [prepared, _] = &values.weights[self.weight.id].prepared;
-        multiply(&mut y, x, weight.t(), prepared.as_ref(), self.onto.is_some());
-        if let Some(bias) = self.bias {
-            let bias = &values[bias];
-            vectorised!(_ => for row in y.chunks_exact_mut(outputs) {
-                row.iter_mut().zip(bias).for_each(|(y, bias)| *y += bias);
-            });
-        }
+        multiply(target, x, values.weight(self.weight).transposed());
         y
     }
 
     fn backward(&self, values: &Values, _: &[f32], dy: Buffer, gradients: &mut Gradients) {
-        let outputs = self.weight.rows;
-        let x = Matrix::new(&values[self.x], self.x.cols);
-        let weight = Matrix::new(&values[self.weight], self.weight.cols);
-        let [_, prepared] = &values.weights[self.weight.id].prepared;
-        let dy_matrix = Matrix::new(&dy, outputs);
-
-        let earlier = gradients.take(self.x);
-        let adds = earlier.is_some();
-        let mut dx = earlier.unwrap_or_else(|| Buffer::dirty(self.x.size()));
-        multiply(&mut dx, dy_matrix, weight, prepared.as_ref(), adds);
-        gradients.add(self.x, dx);
-
-        let prepared_x = prepared.as_ref().and_then(|_| Prepared::new(x));
-        multiply(gradients.of(self.weight), dy_matrix.t(), x, prepared_x.as_ref(), true);
+        let (weight, inputs) = (values.weight(self.weight), self.x.cols);
+        let dy_matrix = Matrix::new(&dy, self.weight.rows);
+        gradients.write(self.x, |dx| multiply(dx, dy_matrix, weight.straight()));
+        let x = Packed::new(Matrix::new(&values[self.x], inputs), weight.format);
+        gradients.write(self.weight, |d_weight| multiply(d_weight, dy_matrix.t(), &x));
         if let Some(bias) = self.bias {
-            let d_bias = gradients.of(bias);
-            vectorised!(_ => for row in dy.chunks_exact(outputs) {
-                d_bias.iter_mut().zip(row).for_each(|(sum, dy)| *sum += dy);
-            });
+            add_rows(gradients.of(bias), &dy);
         }
         if let Some(onto) = self.onto {
             gradients.add(onto, dy);

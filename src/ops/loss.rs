@@ -40,6 +40,10 @@ impl Op for PolicyLoss {
         (1, 1)
     }
 
+    fn inputs(&self) -> Vec<Node> {
+        vec![self.logits]
+    }
+
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
         let logits = self.spans.pad_logits(&tensors.get(self.logits)?)?; // [positions, longest]
         let column = |values: &[f32]| Tensor::from_slice(values, (values.len(), 1), tensors.device);
@@ -120,6 +124,10 @@ pub struct ValueLoss {
 impl Op for ValueLoss {
     fn shape(&self) -> (usize, usize) {
         (1, 1)
+    }
+
+    fn inputs(&self) -> Vec<Node> {
+        vec![self.x]
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {

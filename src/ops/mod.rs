@@ -33,18 +33,19 @@ mod square_pairs;
 #[cfg(test)]
 mod tests;
 mod update;
+mod weight;
 
 pub use activation::{Gelu, Relu, Scale, SwiGlu};
 pub use arrange::{Input, Pick, Reshape};
 pub use attention::{Attention, AttentionWeights};
 pub use backend::{Backend, Compute, DeviceChoice, Outputs, Precision, Store, relative_difference};
 pub use batch_norm::{BatchNorm, Moments};
-pub use convolution::{Convolution, SQUARES};
+pub use convolution::Convolution;
 pub use dropout::{Dropout, Mask};
 pub use gate::Gate;
 pub use gather::{Gather, NO_ROW};
 pub use graph::{Graph, Node, Training};
-pub use kernels::softmax;
+pub use kernels::{SQUARES, softmax};
 pub use layout::{Init, Layout, Role, Weights};
 pub use linear::Linear;
 pub use loss::{PolicyLoss, PolicyMeasure, ValueLoss, ValueMeasure};

@@ -23,6 +23,10 @@ impl Op for RmsNorm {
         (self.x.rows, self.x.cols)
     }
 
+    fn inputs(&self) -> Vec<Node> {
+        vec![self.x, self.gain]
+    }
+
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
         // candle's fused norm has no gradient.
         candle_nn::ops::rms_norm_slow(&tensors.get(self.x)?, &tensors.get(self.gain)?, RMS_EPSILON)
@@ -84,6 +88,10 @@ pub struct LayerNorm {
 impl Op for LayerNorm {
     fn shape(&self) -> (usize, usize) {
         (self.x.rows, self.x.cols)
+    }
+
+    fn inputs(&self) -> Vec<Node> {
+        vec![self.x, self.gain, self.bias]
     }
 
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {

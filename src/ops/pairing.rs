@@ -2,6 +2,7 @@
 
 use candle_core::{Result, Tensor};
 
+use super::kernels::add_lookups;
 use super::{NO_ROW, Spans};
 
 /// The width of a bias table: every value of a `u8`, so that lookups need no check.
@@ -82,11 +83,7 @@ impl Pairing {
 
 impl PairBias<'_> {
     pub fn add_to(&self, scores: &mut [f32], table: &[f32; BIAS_COLUMNS]) {
-        for (scores, key_code) in scores.chunks_mut(self.stride).zip(self.key_codes) {
-            for (score, query_code) in scores.iter_mut().zip(self.query_codes) {
-                *score += table[usize::from(query_code.wrapping_add(*key_code))];
-            }
-        }
+        add_lookups((scores, self.stride), [self.key_codes, self.query_codes], table);
         for link in self.links {
             scores[self.place(link)] += table[usize::from(link.column)];
         }

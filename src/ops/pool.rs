@@ -21,6 +21,10 @@ impl Op for Pool {
         (self.spans.count(), self.x.cols)
     }
 
+    fn inputs(&self) -> Vec<Node> {
+        [self.x].into_iter().chain(self.logits).collect()
+    }
+
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
         let x = self.spans.pad(&tensors.get(self.x)?)?; // [positions, longest, width]
         let logits = match self.logits {

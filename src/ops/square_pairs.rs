@@ -26,6 +26,10 @@ impl Op for SquarePairs {
         (self.0.rows, SQUARES)
     }
 
+    fn inputs(&self) -> Vec<Node> {
+        vec![self.0]
+    }
+
     fn plain(&self, tensors: &Tensors) -> Result<Tensor> {
         let x = tensors.get(self.0)?.reshape(((), SQUARES, self.0.cols))?;
         let half = |first| x.narrow(2, first, self.width())?.contiguous();

@@ -169,7 +169,7 @@ fn picking_and_reshaping() {
 #[test]
 fn convolution() {
     for (boards, inputs, outputs, size) in
-        [(1, 18, 32, 3), (5, 64, 16, 3), (3, 5, 7, 5), (2, 32, 8, 1)]
+        [(1, 18, 32, 3), (5, 64, 16, 3), (3, 5, 7, 5), (2, 32, 8, 1), (19, 6, 10, 3), (2, 4, 4, 15)]
     {
         check(&[(boards * SQUARES, inputs), (outputs, size * size * inputs)], |g, n| {
             g.apply(Convolution { x: n[0], weight: n[1], is_hidden: true })
@@ -199,17 +199,31 @@ fn convolution_is_candles_conv2d() -> anyhow::Result<()> {
 
 #[test]
 fn batch_norm_gates_and_square_pairs() {
-    for width in [6, 48] {
+    for (width, rectifies) in [(6, false), (6, true), (48, false), (48, true)] {
         check(&[(40, width), (1, width), (1, width)], |g, n| {
             let moments = g.apply(Moments(n[0]));
-            g.apply(BatchNorm { x: n[0], moments, is_running: false, gain: n[1], bias: n[2] })
+            g.apply(BatchNorm {
+                x: n[0],
+                moments,
+                is_running: false,
+                gain: n[1],
+                bias: n[2],
+                rectifies,
+            })
         });
         check(&[(40, width), (1, width), (1, width)], |g, n| {
             let moments = g.apply(Input {
                 values: [vec![0.3; width], vec![2.0; width]].concat(),
                 cols: width,
             });
-            g.apply(BatchNorm { x: n[0], moments, is_running: true, gain: n[1], bias: n[2] })
+            g.apply(BatchNorm {
+                x: n[0],
+                moments,
+                is_running: true,
+                gain: n[1],
+                bias: n[2],
+                rectifies,
+            })
         });
         let boards = (3 * SQUARES, width);
         check(&[boards, (3, width), boards], |g, n| {

@@ -4,7 +4,7 @@ use candle_core::{Result, Tensor};
 
 use super::buffer::Buffer;
 use super::kernels::simd::vectorised;
-use super::kernels::{Matrix, Prepared, add_scaled, multiply, sum_of_squares};
+use super::kernels::{Format, Matrix, Onto, Packed, Target, add_scaled, multiply, sum_of_squares};
 use super::layout::{Parameter, Role};
 
 pub(super) const ADAM_EPSILON: f32 = 1e-8;
@@ -85,7 +85,7 @@ impl Update {
         weight: &mut [f32],
         gradient: &mut [f32],
         [mean, square]: &mut [Buffer; 2],
-        in_bf16: bool,
+        format: Format,
     ) {
         let (kept, scale) = (self.kept(parameter), self.gradient_scale);
         if !parameter.is_learned() {
@@ -95,7 +95,7 @@ impl Update {
                 *mean = blend(*mean, *gradient * scale, MUON_MOMENTUM);
                 *gradient = blend(*mean, *gradient * scale, MUON_MOMENTUM);
             });
-            let change = orthogonalise(gradient, parameter.node.cols, in_bf16);
+            let change = orthogonalise(gradient, parameter.node.cols, format);
             let rate = self.muon_rate(parameter);
             vectorised!(_ => for (weight, change) in weight.iter_mut().zip(change.iter()) {
                 *weight = *weight * kept - rate * change;
@@ -138,10 +138,10 @@ fn plain_orthogonalise(matrix: &Tensor) -> Result<Tensor> {
     Ok(x)
 }
 
-fn orthogonalise(matrix: &[f32], cols: usize, in_bf16: bool) -> Buffer {
+fn orthogonalise(matrix: &[f32], cols: usize, format: Format) -> Buffer {
     let product = |a: Matrix, b: Matrix| {
         let mut c = Buffer::dirty(a.rows * b.cols);
-        multiply(&mut c, a, b, in_bf16.then(|| Prepared::new(b)).flatten().as_ref(), false);
+        multiply(Target::new(&mut c, b.cols, Onto::Nothing), a, &Packed::new(b, format));
         c
     };
     let [a, b, c] = NEWTON_SCHULZ;

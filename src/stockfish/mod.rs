@@ -1,4 +1,4 @@
-//! Stockfish, or any UCI engine, as a child process. No protocol text leaves this module.
+//! Stockfish, or any UCI engine, as a child process.
 
 mod locate;
 mod process;
@@ -6,4 +6,4 @@ mod protocol;
 
 pub use locate::locate;
 pub use process::{Engine, Launcher};
-pub use protocol::{Analysis, Budget};
+pub use protocol::{Analysis, Budget, parse_analysis, parse_option};

@@ -1,6 +1,6 @@
 //! One engine process and its pipes, held to deadlines and replaced when it fails.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
@@ -11,9 +11,12 @@ use shakmaty::{Chess, Move};
 
 use super::protocol::{Analysis, Budget, parse_analysis, parse_option};
 use crate::chess::{Game, fen, parse_uci, uci};
+use crate::formats::Lines;
 use crate::support::progress::warn;
 
 const START_PATIENCE: Duration = Duration::from_secs(30);
+/// An engine that says more than this about one position is taken to have failed.
+const MAX_REPLY_LINES: usize = 1 << 20;
 const ATTEMPTS: usize = 3;
 
 /// How to start an engine.
@@ -163,9 +166,10 @@ impl Drop for Process {
 fn collect_replies(output: ChildStdout) -> Receiver<Vec<String>> {
     let (sender, replies) = channel();
     std::thread::spawn(move || {
-        let mut reply = Vec::new();
-        for line in BufReader::new(output).split(b'\n').map_while(Result::ok) {
-            let line = String::from_utf8_lossy(&line).trim().to_owned();
+        let (mut lines, mut reply) = (Lines::new(BufReader::new(output)), Vec::new());
+        while let Ok(Some(line)) = lines.next_line()
+            && reply.len() < MAX_REPLY_LINES
+        {
             let is_last = ["uciok", "readyok", "bestmove"].iter().any(|end| line.starts_with(end));
             reply.push(line);
             if is_last && sender.send(std::mem::take(&mut reply)).is_err() {

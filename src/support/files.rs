@@ -25,7 +25,10 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 /// Like [`write_atomically`], with whatever `write` writes.
-pub fn replace_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+pub fn replace_with(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<File>) -> Result<()>,
+) -> Result<()> {
     create_parent(path)?;
     let partial = with_suffix(path, ".partial");
     let replace = || {
@@ -53,6 +56,11 @@ pub fn open_exclusively(path: &Path) -> Result<File> {
         bail!("another chessformer process is writing {}", path.display());
     }
     Ok(file)
+}
+
+/// Reads a whole text, as any editor saves it.
+pub fn read_text(path: &Path) -> Result<String> {
+    Ok(encoding_rs::UTF_8.decode(&read(path)?).0.into_owned())
 }
 
 /// Reads a whole file, naming it on failure.

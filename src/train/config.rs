@@ -141,7 +141,7 @@ impl Config {
     pub fn load(path: &Path, overrides: &[String]) -> Result<Self> {
         let text = match STOCK.iter().find(|(name, _)| path == *name) {
             Some((_, text)) if !path.is_file() => text.to_string(),
-            _ if path.exists() => String::from_utf8_lossy(&files::read(path)?).into_owned(),
+            _ if path.exists() => files::read_text(path)?,
             _ => bail!(
                 "there is no file {}; the stock configs are {}",
                 path.display(),

@@ -48,6 +48,8 @@ pub struct Report {
     /// `train.patience` ended the run before its length did.
     pub stopped_early: bool,
     pub seconds: f64,
+    /// Of this process's first step, which also takes the memory and plans the kernels.
+    pub first_step_seconds: f64,
     /// The most that was taken for arrays on a CUDA card.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peak_gpu_bytes: Option<u64>,
@@ -63,6 +65,7 @@ pub(super) struct Run {
     /// The state when this process took the run up, and the time.
     opened: (State, Instant),
     saved_step: u64,
+    first_step_seconds: Option<f64>,
 }
 
 impl Run {
@@ -90,11 +93,21 @@ impl Run {
             note(format_args!("Resuming from step {}.", count(state.step)));
         }
         let opened = (state.clone(), Instant::now());
-        Ok(Self { backend, folder, saved_step: state.step, state, opened })
+        Ok(Self {
+            backend,
+            folder,
+            saved_step: state.step,
+            state,
+            opened,
+            first_step_seconds: None,
+        })
     }
 
     /// Brings the state's seconds up to now.
     pub fn tick(&mut self) {
+        if self.state.step > self.opened.0.step {
+            self.first_step_seconds.get_or_insert(self.opened.1.elapsed().as_secs_f64());
+        }
         self.state.seconds = self.opened.0.seconds + self.opened.1.elapsed().as_secs_f64();
     }
 
@@ -124,6 +137,7 @@ impl Run {
             best_step: state.best_step(),
             stopped_early: false,
             seconds: state.seconds,
+            first_step_seconds: self.first_step_seconds.unwrap_or(0.0),
             peak_gpu_bytes: compute.peak_gpu_memory(),
             validation: state
                 .history

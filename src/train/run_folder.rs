@@ -4,13 +4,13 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use safetensors::SafeTensors;
 use serde::{Deserialize, Serialize};
 
 use super::config::Optimizer;
 use super::{Config, report, tensorboard};
 use crate::model::{
-    BEST, Checkpoint, Figures, LATEST, ModelConfig, Numbers, read_safetensors, write_safetensors,
+    BEST, Checkpoint, Figures, LATEST, ModelConfig, Numbers, open_safetensors, read_safetensors,
+    write_safetensors,
 };
 use crate::ops::{Backend, Store, Weights};
 use crate::support::files;
@@ -222,9 +222,8 @@ impl RunFolder {
 
 fn read_state(path: &Path) -> Result<Saved> {
     let bytes = files::read(path)?;
-    let file = SafeTensors::deserialize(&bytes).context("it is damaged")?;
-    let (_, header) = SafeTensors::read_metadata(&bytes)?;
-    let text = header.metadata().as_ref().and_then(|entries| entries.get("state"));
+    let (file, metadata) = open_safetensors(&bytes)?;
+    let text = metadata.get("state");
     let state: serde_json::Value = serde_json::from_str(text.context("it is not a run's state")?)?;
     ensure!(
         state["format_version"].as_u64() <= Some(FORMAT_VERSION.into()),

@@ -10,9 +10,9 @@ use anyhow::{Result, bail, ensure};
 
 use super::options::{Global, Network};
 use super::output::{print, suggest};
-use crate::arena::{self, Book, Conditions, Sprt, matches, tournament};
+use crate::arena::{self, Book, Conditions, GameLog, Sprt, matches, tournament};
 use crate::engine::{Player, PlayerSpec, Resources, Search, SearchOptions};
-use crate::formats::{Inputs, PgnFile};
+use crate::formats::Inputs;
 use crate::support::progress::warn;
 use crate::support::{files, interrupt};
 
@@ -58,6 +58,9 @@ pub struct Args {
     /// Add the games to this file as they finish
     #[arg(long, global = true, value_name = "OUT")]
     pgn: Option<PathBuf>,
+    /// Count the games that the same command has already added to --pgn, and play only the rest
+    #[arg(long, global = true, requires = "pgn")]
+    resume: bool,
     /// Draw the ratings, or the accuracy by puzzle rating, into this file
     #[arg(long, global = true, value_name = "OUT.svg")]
     plot: Option<PathBuf>,
@@ -116,40 +119,47 @@ impl Args {
             ensure!(is_svg, "--plot writes SVG, so give it a name that ends in .svg");
         }
         interrupt::listen()?;
-        let picture = match &self.test {
+        // A closed pipe must not cost the plot, nor a full disk the report.
+        let (printed, picture) = match &self.test {
             None => {
                 let report = self.play_matches(&resources)?;
-                print(global, &report, games::describe_matches(&report))?;
-                Some(plot::of_matches(&report))
+                (
+                    print(global, &report, games::describe_matches(&report)),
+                    Some(plot::of_matches(&report)),
+                )
             }
             Some(Test::Tournament { players, reach }) => {
                 let reach = reach.map_or(usize::MAX, NonZeroUsize::get);
                 let size = (self.games_or(TOURNAMENT_GAMES), reach);
                 let report =
                     tournament::round_robin(players, size, self.conditions()?, &resources)?;
-                print(global, &report, games::describe_tournament(&report))?;
-                Some(plot::of_tournament(&report))
+                (
+                    print(global, &report, games::describe_tournament(&report)),
+                    Some(plot::of_tournament(&report)),
+                )
             }
             Some(Test::Positions { file, limit, all }) => {
                 self.refuse_game_options()?;
                 let (mut player, limit) = (self.player(&resources)?, limit.map(NonZeroU64::get));
                 let options = arena::positions::Options { limit, all: *all, seed: self.seed };
                 let report = arena::positions::measure(&mut *player, file, options)?;
-                print(global, &report, positions::describe(&report))?;
-                None
+                (print(global, &report, positions::describe(&report)), None)
             }
             Some(Test::Puzzles { file, limit }) => {
                 self.refuse_game_options()?;
                 let (mut player, limit) = (self.player(&resources)?, limit.map(NonZeroU64::get));
                 let report =
                     arena::puzzles::solve(&mut *player, &Inputs::new(&[file])?, limit, self.seed)?;
-                print(global, &report, puzzles::describe(&report))?;
-                Some(plot::of_puzzles(&report))
+                (
+                    print(global, &report, puzzles::describe(&report)),
+                    Some(plot::of_puzzles(&report)),
+                )
             }
         };
         if let Some((path, picture)) = self.plot.as_ref().zip(picture) {
             files::write_atomically(path, picture.as_bytes())?;
         }
+        printed?;
         let next = if self.test.is_none() { "play" } else { "eval" };
         suggest(global, &format!("{next}{}", self.network.model_option()));
         Ok(())
@@ -189,7 +199,7 @@ impl Args {
             book: self.book.as_deref().map_or_else(|| Ok(Book::built_in()), Book::read)?,
             seed: self.seed,
             max_plies: self.max_plies.map(NonZeroUsize::get),
-            pgn: self.pgn.as_deref().map(PgnFile::open).transpose()?,
+            pgn: self.pgn.as_deref().map(|path| GameLog::open(path, self.resume)).transpose()?,
         })
     }
 

@@ -112,10 +112,14 @@ impl Findings {
 
     /// Draws a move by its preference, and puts its line first.
     pub(super) fn choose(&mut self, temperature: f64, turn: Turn) -> Result<Move> {
-        let logits =
-            Tensor::from_iter(self.lines.iter().map(|line| line.preference), &Device::Cpu)?;
-        let chosen = LogitsProcessor::new(turn.seed(), Some(temperature), None).sample(&logits)?;
-        self.lines[..=chosen as usize].rotate_right(1);
+        // The lines are in order, and setting up a sampler costs as much as a layer of a network.
+        if temperature > 0.0 {
+            let logits =
+                Tensor::from_iter(self.lines.iter().map(|line| line.preference), &Device::Cpu)?;
+            let chosen =
+                LogitsProcessor::new(turn.seed(), Some(temperature), None).sample(&logits)?;
+            self.lines[..=chosen as usize].rotate_right(1);
+        }
         Ok(self.lines[0].moves[0])
     }
 }

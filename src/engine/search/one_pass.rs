@@ -19,9 +19,20 @@ pub fn lines(game: &Game, root: &Evaluation, options: &SearchOptions) -> Vec<Lin
     let mut policy = root.policy.clone();
     let mut hurry = 0.0;
     if !options.raw && root.value > AHEAD {
-        let after = |legal| game.situation_after(game.moves().len(), legal);
-        narrow(&mut policy, 0.0, |legal| !is_as_good_as_drawn(&after(legal)));
-        narrow(&mut policy, PLAUSIBLE, |legal| after(legal).repetitions == 1);
+        // By each move: whether it is as good as a draw, and whether it repeats.
+        let judge = |(legal, probability)| {
+            let next = game.situation_after(game.moves().len(), legal);
+            (legal, probability, [is_as_good_as_drawn(&next), next.repetitions > 1])
+        };
+        let mut judged: Vec<_> = policy.into_iter().map(judge).collect();
+        for (fault, least) in [0.0, PLAUSIBLE].into_iter().enumerate() {
+            // Moves with a fault are dropped, if the likeliest other has enough of the policy.
+            let likeliest = judged.iter().find(|(_, _, faults)| !faults[fault]);
+            if likeliest.is_some_and(|&(_, probability, _)| probability >= least) {
+                judged.retain(|(_, _, faults)| !faults[fault]);
+            }
+        }
+        policy = judged.into_iter().map(|(legal, probability, _)| (legal, probability)).collect();
         hurry = HURRY_PER_PLY
             * game.position().halfmoves().clamp(HURRY_FROM, 100).abs_diff(HURRY_FROM) as f32;
     }
@@ -33,14 +44,6 @@ pub fn lines(game: &Game, root: &Evaluation, options: &SearchOptions) -> Vec<Lin
         )
     };
     policy.into_iter().take(options.top_k.unwrap_or(usize::MAX)).map(line).collect()
-}
-
-/// Keeps the moves that are wanted, if the likeliest of them has at least `least` of the policy.
-fn narrow(policy: &mut Vec<(Move, f32)>, least: f32, is_wanted: impl Fn(Move) -> bool) {
-    let kept: Vec<_> = policy.iter().copied().filter(|&(legal, _)| is_wanted(legal)).collect();
-    if kept.first().is_some_and(|&(_, likeliest)| likeliest >= least) {
-        *policy = kept;
-    }
 }
 
 /// Whether the situation after a move is a draw, or the opponent's next move is the fiftieth.

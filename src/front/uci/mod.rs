@@ -3,6 +3,7 @@
 mod go;
 mod watch;
 
+use std::io::Read;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -39,9 +40,14 @@ struct Adapter {
     time_of_an_evaluation: Duration,
 }
 
-/// Answers the commands on standard input until `quit`. `model` names the player's network.
-pub fn serve(player: NeuralPlayer, model: String, compute: Compute) -> Result<()> {
-    let mut commands = Commands::from_standard_input();
+/// Answers the commands of `input` on standard output, until `quit`. `model` names the player's network.
+pub fn serve(
+    input: impl Read + Send + 'static,
+    player: NeuralPlayer,
+    model: String,
+    compute: Compute,
+) -> Result<()> {
+    let mut commands = Commands::new(input);
     let mut adapter = Adapter {
         time_of_an_evaluation: time_an_evaluation(player.evaluator())?,
         player,
@@ -59,7 +65,7 @@ pub fn serve(player: NeuralPlayer, model: String, compute: Compute) -> Result<()
     while let Some((line, arrived)) = commands.next() {
         let (word, arguments) = line.split_once(char::is_whitespace).unwrap_or((&line, ""));
         let mut obeyed = Ok(());
-        match word.trim_start_matches('\u{feff}') {
+        match word {
             "uci" => adapter.introduce(),
             "isready" => say("readyok"),
             "setoption" => obeyed = adapter.set_option(arguments),

@@ -1,7 +1,7 @@
 //! A search in progress: its clock, the commands that arrive during it, and its `info` lines.
 
 use std::collections::VecDeque;
-use std::io::{Write, stdin, stdout};
+use std::io::{BufReader, Read, Write, stdout};
 use std::sync::mpsc::{Receiver, TryRecvError, channel};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use super::go::Go;
 use crate::chess::{Score, uci};
 use crate::engine::{Findings, Line, NeuralPlayer, Watcher};
+use crate::formats::Lines;
 
 /// A search says nothing until it has run this long, and then speaks at every step.
 const QUIET: Duration = Duration::from_millis(100);
@@ -28,13 +29,13 @@ pub struct Commands {
 }
 
 impl Commands {
-    pub fn from_standard_input() -> Self {
+    pub fn new(input: impl Read + Send + 'static) -> Self {
         let (sender, arriving) = channel();
         std::thread::spawn(move || {
-            let lines = std::io::BufRead::split(stdin().lock(), b'\n').map_while(Result::ok);
-            let mut commands = lines
-                .map(|line| (String::from_utf8_lossy(&line).trim().to_owned(), Instant::now()));
-            commands.try_for_each(|command| sender.send(command))
+            let mut lines = Lines::new(BufReader::new(input));
+            let refuse = |error: &std::io::Error| say(format_args!("info string error: {error}"));
+            let mut arrivals = std::iter::from_fn(|| lines.next_line().inspect_err(refuse).ok()?);
+            arrivals.try_for_each(|line| sender.send((line, Instant::now())))
         });
         Self { arriving, deferred: VecDeque::new() }
     }

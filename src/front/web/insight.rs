@@ -12,7 +12,7 @@ use shakmaty::{Move, Position};
 
 use super::http::Reply;
 use super::locked;
-use crate::chess::{Game, Score, fen, parse_fen, san, uci};
+use crate::chess::{Game, Score, fen, has_legal_move, parse_fen, san, uci};
 use crate::engine::{NeuralPlayer, PATIENCE, Search, SearchOptions, Turn};
 use crate::front::review::{self, View};
 use crate::stockfish::{Budget, Engine, Launcher};
@@ -119,7 +119,7 @@ impl Insight {
 
     fn ask_stockfish(&self, program: &std::path::Path, game: &Game) -> Result<Value> {
         let position = game.position();
-        if position.legal_moves().is_empty() {
+        if !has_legal_move(position) {
             return Ok(json!({"value": if position.is_check() { -1 } else { 0 }}));
         }
         let mut started = locked(&self.stockfish);

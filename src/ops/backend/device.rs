@@ -10,7 +10,7 @@ use super::Backend;
 use super::plain::Plain;
 use super::scaled::Scaled;
 use super::tuned::Tuned;
-use crate::ops::kernels::has_bf16;
+use crate::ops::kernels::Format;
 use crate::ops::{Layout, Weights};
 #[cfg(feature = "cuda")]
 use crate::ops::{cuda::Cuda, kernels::gpu::Gpu};
@@ -112,7 +112,7 @@ impl Compute {
     pub fn new(choice: DeviceChoice, asked: Precision) -> Result<Self> {
         use Precision::{Auto, Bf16, F16, F32};
         // Each device comes with its precisions, the quickest first.
-        let cpu = || (None, if has_bf16() { &[Bf16, F32][..] } else { &[F32] });
+        let cpu = || (None, if Format::bf16().is_some() { &[Bf16, F32][..] } else { &[F32] });
         let (device, precisions) = match choice {
             DeviceChoice::Cuda(ordinal) => open_cuda(ordinal)?,
             DeviceChoice::Auto if cfg!(feature = "cuda") => open_cuda(0)
@@ -169,7 +169,10 @@ impl Compute {
             _ => DType::F32,
         };
         let backend: Box<dyn Backend> = match &self.device {
-            None => Box::new(Tuned::new(layout, weights, product_type == DType::BF16)),
+            None => {
+                let format = Format::bf16().filter(|_| product_type == DType::BF16);
+                Box::new(Tuned::new(layout, weights, format.unwrap_or(Format::F32)))
+            }
             #[cfg(feature = "cuda")]
             Some(device @ Device::Cuda(_)) => {
                 let gpu = Gpu::new(device, product_type, self.precision == Precision::Tf32)?;

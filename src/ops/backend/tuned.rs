@@ -9,15 +9,20 @@ use rayon::prelude::*;
 
 use super::{Backend, Outputs, Store};
 use crate::ops::buffer::Buffer;
-use crate::ops::graph::{Gradients, Observation, Values, Weight};
+use crate::ops::graph::{Gradients, Observation, Values};
 use crate::ops::kernels::simd::vectorised;
-use crate::ops::kernels::{Matrix, Prepared, sum_of_squares};
+use crate::ops::kernels::{Format, sum_of_squares};
 use crate::ops::layout::Parameter;
+use crate::ops::weight::Weight;
 use crate::ops::{Graph, Layout, Role, Update, Weights};
+
+/// From this many parameters, one product takes long enough to be worth waking another thread for.
+const LARGE_MODEL: usize = 20_000_000;
 
 pub struct Tuned {
     layout: Layout,
-    in_bf16: bool,
+    format: Format,
+    is_large: bool,
     weights: Vec<Weight>,
     /// These three are empty until training needs them.
     gradients: Vec<Buffer>,
@@ -27,11 +32,12 @@ pub struct Tuned {
 }
 
 impl Tuned {
-    pub fn new(layout: &Layout, weights: Weights, in_bf16: bool) -> Self {
+    pub fn new(layout: &Layout, weights: Weights, format: Format) -> Self {
         Self {
             layout: layout.clone(),
-            in_bf16,
-            weights: load(layout, weights, in_bf16),
+            format,
+            is_large: layout.size() >= LARGE_MODEL,
+            weights: load(layout, weights, format),
             gradients: Vec::new(),
             moments: Vec::new(),
             scratch: Mutex::default(),
@@ -39,7 +45,7 @@ impl Tuned {
     }
 
     fn zeros(&self) -> impl Iterator<Item = Buffer> {
-        self.weights.iter().map(|weight| Buffer::exact(weight.values.len()))
+        self.weights.iter().map(|weight| Buffer::exact(weight.values().len()))
     }
 
     fn prepare_moments(&mut self) {
@@ -49,45 +55,43 @@ impl Tuned {
     }
 }
 
-fn load(layout: &Layout, weights: Weights, in_bf16: bool) -> Vec<Weight> {
+/// Only hidden matrices are rounded. Output layers stay in f32.
+fn load(layout: &Layout, weights: Weights, format: Format) -> Vec<Weight> {
     let load = |(parameter, values): (&Parameter, Vec<f32>)| {
-        let mut weight = Weight { values: lasting_copy(values), prepared: [None, None] };
-        prepare(&mut weight, parameter, in_bf16);
-        weight
+        let format = if parameter.role == Role::Hidden { format } else { Format::F32 };
+        Weight::new(&values, parameter.node.cols, format)
     };
     layout.parameters().iter().zip(weights).map(load).collect()
-}
-
-fn lasting_copy(values: Vec<f32>) -> Buffer {
-    let mut buffer = Buffer::exact(values.len());
-    buffer.copy_from_slice(&values);
-    buffer
-}
-
-/// Packs a hidden matrix once, for all the products of a step. Output layers stay in f32.
-fn prepare(weight: &mut Weight, parameter: &Parameter, in_bf16: bool) {
-    if in_bf16 && parameter.role == Role::Hidden {
-        let matrix = Matrix::new(&weight.values, parameter.node.cols);
-        weight.prepared = [None, None];
-        weight.prepared = [matrix.t(), matrix].map(Prepared::new);
-    }
 }
 
 fn outputs(graph: &Graph, values: &Values) -> Outputs {
     graph.outputs.iter().map(|&node| values[node].to_vec()).collect()
 }
 
-fn forward(graph: &Graph, weights: &[Weight]) -> Outputs {
-    let mut values = Values { weights, results: Vec::with_capacity(graph.ops.len()) };
-    for op in &graph.ops {
+/// Each result is freed after its last reader, so that the next ones find its memory in the cache.
+fn forward(graph: &Graph, weights: &[Weight], is_shared: bool) -> Outputs {
+    let results = Vec::with_capacity(graph.ops.len());
+    let mut values = Values { weights, results, needs_memos: false, is_shared };
+    let inputs: Vec<_> = graph.ops.iter().map(|op| op.inputs()).collect();
+    let mut readers = vec![0u32; weights.len() + graph.ops.len()];
+    inputs.iter().flatten().chain(&graph.outputs).for_each(|node| readers[node.id] += 1);
+    for (op, inputs) in graph.ops.iter().zip(inputs) {
         let result = op.forward(&values, &mut Buffer::default());
         values.results.push(result);
+        inputs.iter().for_each(|input| readers[input.id] -= 1);
+        let own = weights.len() + values.results.len() - 1;
+        for id in inputs.iter().map(|input| input.id).chain([own]) {
+            if readers[id] == 0 && id >= weights.len() {
+                values.results[id - weights.len()] = Buffer::default();
+            }
+        }
     }
     outputs(graph, &values)
 }
 
 fn forward_and_backward(graph: &Graph, weights: &[Weight], gradients: &mut Gradients) -> Outputs {
-    let mut values = Values { weights, results: Vec::with_capacity(graph.ops.len()) };
+    let results = Vec::with_capacity(graph.ops.len());
+    let mut values = Values { weights, results, needs_memos: true, is_shared: false };
     let mut memos = Vec::with_capacity(graph.ops.len());
     for op in &graph.ops {
         let mut memo = Buffer::default();
@@ -125,7 +129,8 @@ impl Backend for Tuned {
     }
 
     fn evaluate(&self, graphs: &[Graph]) -> Result<Vec<Outputs>> {
-        Ok(graphs.par_iter().map(|graph| forward(graph, &self.weights)).collect())
+        let is_shared = self.is_large && graphs.len() < rayon::current_num_threads();
+        Ok(graphs.par_iter().map(|graph| forward(graph, &self.weights, is_shared)).collect())
     }
 
     fn accumulate(&mut self, graphs: &[Graph], at_once: usize) -> Result<Vec<Outputs>> {
@@ -190,15 +195,16 @@ impl Backend for Tuned {
             .into_par_iter()
             .with_max_len(1)
             .for_each(|(parameter, weight, gradient, moments)| {
-                update.tuned(parameter, &mut weight.values, gradient, moments, self.in_bf16);
-                prepare(weight, parameter, self.in_bf16);
+                weight.change(|values| {
+                    update.tuned(parameter, values, gradient, moments, self.format)
+                });
             });
         Ok(())
     }
 
     fn read_one(&self, store: Store, parameter: usize) -> Result<Vec<f32>> {
         Ok(match store {
-            Store::Weights => self.weights[parameter].values.to_vec(),
+            Store::Weights => self.weights[parameter].values().to_vec(),
             Store::Gradients => self.gradients[parameter].to_vec(),
             Store::Moment(which) => self.moments[parameter][which].to_vec(),
         })
@@ -213,8 +219,10 @@ impl Backend for Tuned {
             self.prepare_moments();
         }
         match store {
-            Store::Weights => self.weights = load(&self.layout, values, self.in_bf16),
-            Store::Gradients => self.gradients = values.into_iter().map(lasting_copy).collect(),
+            Store::Weights => self.weights = load(&self.layout, values, self.format),
+            Store::Gradients => {
+                self.gradients = values.into_iter().map(|values| Buffer::lasting(&values)).collect()
+            }
             Store::Moment(which) => {
                 let moments = self.moments.iter_mut().zip(values);
                 moments.for_each(|(moments, values)| moments[which].copy_from_slice(&values));

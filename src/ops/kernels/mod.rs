@@ -1,4 +1,4 @@
-//! Single-threaded CPU arithmetic, with the instructions chosen at run time, and the CUDA kernels.
+//! CPU arithmetic, with the instructions chosen at run time, and the CUDA kernels.
 //! Apart from mapping a shard into memory, all of the project's `unsafe` is here.
 
 #![allow(unsafe_code)]
@@ -8,14 +8,21 @@ mod bf16;
 #[cfg(not(target_arch = "x86_64"))]
 #[path = "no_bf16.rs"]
 mod bf16;
+mod boards;
+mod format;
 #[cfg(feature = "cuda")]
 pub mod gpu;
+mod lookups;
 mod matmul;
+mod product;
 pub mod simd;
 mod tiles;
 mod vectors;
 
-pub use bf16::{Prepared, has_bf16};
-pub use matmul::{Matrix, multiply};
+pub use boards::{Boards, SIDE, SQUARES};
+pub use format::Format;
+pub use lookups::add_lookups;
+pub use matmul::{Matrix, Packed, multiply};
+pub use product::{Onto, Target};
 pub use tiles::{Strided, small_product, transpose};
-pub use vectors::{add, add_scaled, softmax, sum_of_squares};
+pub use vectors::{add, add_rows, add_scaled, softmax, sum_of_squares};

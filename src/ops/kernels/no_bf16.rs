@@ -1,19 +1,26 @@
 //! Processors for which there is no bf16 kernel.
 
-use super::Matrix;
+use std::ops::Range;
 
-pub fn has_bf16() -> bool {
-    false
-}
+use super::product::Job;
 
-pub enum Prepared {}
+#[derive(Clone, Copy)]
+pub enum Unit {}
 
-impl Prepared {
-    pub fn new(_: Matrix) -> Option<Self> {
+impl Unit {
+    pub fn detect() -> Option<Self> {
         None
     }
+}
 
-    pub(super) fn multiply(&self, _: &mut [f32], _: Matrix, _: bool) {
-        match *self {}
-    }
+pub(super) fn tiles(unit: Unit, _: &Job, _: Range<usize>) {
+    match unit {}
+}
+
+pub(super) fn pair_neighbours(unit: Unit, _: &mut [f32], _: &[f32]) {
+    match unit {}
+}
+
+pub(super) fn pair_rows(unit: Unit, _: &mut [f32], _: usize, _: [&[f32]; 2]) {
+    match unit {}
 }

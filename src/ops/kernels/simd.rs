@@ -56,6 +56,16 @@ pub fn store<S: Simd>(lanes: Lanes<S>, values: &mut [f32]) {
     }
 }
 
+/// Asks for the cache line at an address, which need not be valid.
+#[inline(always)]
+pub fn prefetch(_address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing, and every x86-64 has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
 #[cold]
 fn padded(values: &[f32]) -> [f32; LANES] {
     let mut full = [0.0; LANES];

@@ -1,7 +1,10 @@
-//! Products and transposes of the tiny matrices inside attention, where a library's packing would
-//! cost more than the arithmetic.
+//! Products and transposes of the tiny matrices inside attention, where packing would cost more
+//! than the arithmetic.
 
+use super::product::{Factor, Product, Run};
 use super::simd::*;
+use super::{Format, Onto, Target};
+use crate::ops::buffer::Buffer;
 
 /// A matrix whose element `(row, col)` is `values[row * row_stride + col * col_stride]`.
 #[derive(Clone, Copy)]
@@ -27,65 +30,29 @@ impl<'a> Strided<'a> {
 
 /// `c[m, n] = scale * a[m, k] * b[k, n]`, where the rows of `b` and `c` are contiguous.
 pub fn small_product(
-    c: (&mut [f32], usize),
-    a: Strided,
-    b: Strided,
-    (m, k, n): (usize, usize, usize),
-    scale: f32,
-) {
-    assert!(m > 0 && k > 0 && n > 0 && b.col_stride == 1 && a.holds(m, k) && b.holds(k, n));
-    vectorised!(simd => product(simd, c, a, b, (m, k, n), scale));
-}
-
-#[inline(always)]
-fn product<S: Simd>(
-    simd: S,
     (c, c_stride): (&mut [f32], usize),
     a: Strided,
     b: Strided,
     (m, k, n): (usize, usize, usize),
     scale: f32,
 ) {
-    for col in steps(n) {
-        let b = Strided { values: &b.values[col..], ..b };
-        let c = (&mut c[col..], c_stride);
-        // As many rows at once as the registers hold.
-        match (n - col >= LANES, S::f32s::LEN >= LANES) {
-            (true, true) => strip::<S, 8>(simd, c, a, b, (m, k, LANES), scale),
-            (true, false) => strip::<S, 4>(simd, c, a, b, (m, k, LANES), scale),
-            (false, _) => strip::<S, 4>(simd, c, a, b, (m, k, n - col), scale),
-        }
+    assert!(b.col_stride == 1);
+    // The kernel reads whole vectors, for which the last rows of a buffer may have no room.
+    let roomy = (!b.holds(k, n.next_multiple_of(LANES))).then(|| {
+        let len = (k - 1) * b.row_stride + n;
+        let mut roomy = Buffer::zeros(len + LANES);
+        roomy[..len].copy_from_slice(&b.values[..len]);
+        roomy
+    });
+    Product {
+        format: Format::F32,
+        rows: m,
+        cols: n,
+        left: Factor::strided(a.values, a.row_stride, a.col_stride),
+        right: Factor::strided(roomy.as_deref().unwrap_or(b.values), 1, b.row_stride),
+        runs: &[&[Run { left: 0, right: 0, len: k }]],
     }
-}
-
-/// One vector's width of the product.
-#[inline(always)]
-fn strip<S: Simd, const ROWS: usize>(
-    simd: S,
-    (c, c_stride): (&mut [f32], usize),
-    a: Strided,
-    b: Strided,
-    (m, k, width): (usize, usize, usize),
-    scale: f32,
-) {
-    for first in (0..m).step_by(ROWS) {
-        // Rows past the end repeat the last one, which needs no second loop.
-        let rows: [usize; ROWS] = std::array::from_fn(|row| (first + row).min(m - 1));
-        let mut sums = [splat(simd, 0.0); ROWS];
-        for inner in 0..k {
-            let start = inner * b.row_stride;
-            // SAFETY: `small_product` checked that `b` holds `k` rows of these columns.
-            let right = load(simd, unsafe { b.values.get_unchecked(start..start + width) });
-            for row in 0..ROWS {
-                let at = rows[row] * a.row_stride + inner * a.col_stride;
-                // SAFETY: `small_product` checked that `a` holds `m` rows and `k` columns.
-                sums[row] = right.mul_add(unsafe { *a.values.get_unchecked(at) }, sums[row]);
-            }
-        }
-        for row in 0..ROWS {
-            store(sums[row] * scale, &mut c[rows[row] * c_stride..][..width]);
-        }
-    }
+    .write(Target { scale, ..Target::new(c, c_stride, Onto::Nothing) });
 }
 
 /// Writes `source[rows, cols]` as `target[cols, rows rounded up to sixteen]`. The padding repeats

@@ -13,6 +13,21 @@ pub fn add_scaled(sum: &mut [f32], values: &[f32], scale: f32) {
     vectorised!(_ => sum.iter_mut().zip(values).for_each(|(sum, value)| *sum += scale * value));
 }
 
+/// Adds every row of a matrix to `sum`.
+pub fn add_rows(sum: &mut [f32], matrix: &[f32]) {
+    let width = sum.len();
+    // A few rows at a time, so that the sums stay in registers and the matrix is read in order.
+    vectorised!(simd => for rows in matrix.chunks(LANES * width) {
+        for at in steps(width) {
+            let mut lanes = load(simd, &sum[at..]);
+            for row in rows.chunks_exact(width) {
+                lanes += load(simd, &row[at..]);
+            }
+            store(lanes, &mut sum[at..]);
+        }
+    });
+}
+
 pub fn sum_of_squares(values: &[f32]) -> f64 {
     // Summed in blocks, so that a large parameter loses nothing to rounding.
     let block_sum = |block: &[f32]| f64::from(vectorised!(simd => dot(simd, block, block)));

@@ -1,0 +1,100 @@
+"""`analyse`, from FENs to JSON, beside runtimes that are handed their inputs as tensors."""
+
+import functools
+import random
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import chess.pgn
+import torch
+import twins
+from twins import runtimes
+from twins.base import collate
+
+from .model import CHECKED, NAMES, Model, cpu_dtypes
+
+BATCHES = (1, 64)
+MOST_POSITIONS = 100_000
+
+
+@functools.cache
+def distinct_fens(games: Path) -> list[str]:
+    """No position comes twice, since the second answer would come from our cache."""
+    fens: dict[str, None] = {}
+    with games.open(errors="replace") as text:
+        while len(fens) < MOST_POSITIONS and (game := chess.pgn.read_game(text)):
+            board = game.board()
+            for move in game.mainline_moves():
+                fens[board.epd()] = None
+                board.push(move)
+    return random.Random(0).sample(list(fens), len(fens))
+
+
+def speed(calls: list[Callable[[], object]], size: int, seconds: float) -> float:
+    """Positions a second, over whole passes."""
+    started, passes = time.perf_counter(), 0
+    while passes == 0 or time.perf_counter() - started < seconds:
+        for call in calls:
+            call()
+        passes += 1
+    return passes * len(calls) * size / (time.perf_counter() - started)
+
+
+@torch.no_grad()
+def compare_batches(model: Model, size: int) -> None:
+    bench, args = model.bench, model.bench.args
+    batches = [collate(batch, "cpu") for batch in model.batches(size)]
+    judge = twins.load(model.checkpoint, "cpu")
+    speeds: dict[str, float] = {}
+    best: tuple[str, list[Callable[[], object]]] = ("", [])
+
+    def candidates() -> Iterator[tuple[str, runtimes.Runtime, torch.dtype]]:
+        for dtype in cpu_dtypes():
+            twin = twins.load(model.checkpoint, "cpu", dtype)
+            yield f"PyTorch ({NAMES[dtype]}, eager)", runtimes.eager(twin), dtype
+        if not args.no_compile:
+            yield f"PyTorch ({NAMES[dtype]}, compiled)", runtimes.compiled(twin, batches), dtype
+        if not args.no_onnx:
+            file = bench.folder / "model.onnx"
+            runtimes.export(twins.load(model.checkpoint, "cpu"), batches, file)
+            for threads in sorted({1 if size == 1 else args.threads, args.threads}):
+                name = "ONNX Runtime (f32, one thread)" if threads == 1 else "ONNX Runtime (f32)"
+                yield name, runtimes.onnx_runtime(file, threads), torch.float32
+
+    for name, runtime, dtype in candidates():
+        # The checked positions, as many times over as fills whole batches.
+        checked = model.positions[:CHECKED] * max(1, size // CHECKED)
+        losses = [
+            judge.judge(list(map(torch.as_tensor, runtime(batch)())), batch)
+            for batch in (collate(checked[at : at + size], "cpu") for at in range(0, CHECKED, size))
+        ]
+        model.check(float(torch.stack(losses).mean()), dtype)
+        calls: list[Callable[[], object]] = [runtime(batch) for batch in batches]
+        if len(calls) > 1:
+            speed(calls, size, 0)
+        speeds[name] = speed(calls, size, args.seconds / 16)
+        if speeds[name] == max(speeds.values()):
+            best = (name, calls)
+    print({name: round(rate, 1) for name, rate in speeds.items()}, file=sys.stderr)
+
+    def analyse(count: int) -> float:
+        (bench.folder / "timed.epd").write_text("\n".join(distinct_fens(bench.games)[:count]))
+        options = ("--batch", size, "--precision", max(bench.peaks, key=bench.peaks.__getitem__))
+        return bench.seconds("analyse", "timed.epd", "--model", model.checkpoint, *options)
+
+    def ours() -> float:
+        """Like the peer's, it leaves out loading the model and the first batch."""
+        count = min(round(args.seconds * speeds[best[0]]), len(distinct_fens(bench.games)) - size)
+        count = max(count // size, 1) * size
+        return count / (analyse(size + count) - analyse(size))
+
+    sides = [ours, lambda: speed(best[1], size, args.seconds / 4)]
+    bench.report(f"inference {model.name}, batch {size}", best[0], sides, model.operations)
+
+
+def compare_inference(model: Model) -> None:
+    for size in BATCHES:
+        compare_batches(model, size)
+        torch.compiler.reset()
