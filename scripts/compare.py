@@ -22,6 +22,7 @@ from rows import data
 from rows.bench import ROOT, Bench, print_row
 from rows.inference import compare_inference
 from rows.model import Model
+from rows.scale import time_scale
 from rows.training import compare_training
 
 MOVEFORMER = "moveformer,model.width={},model.layers={},model.dropout=0"
@@ -37,6 +38,7 @@ OTHER_ROWS = {
     "annotate": data.compare_annotate,
     "loader": data.time_loader,
     "start": data.time_start,
+    "scale": time_scale,
 }
 
 
@@ -47,7 +49,9 @@ def arguments() -> argparse.Namespace:
     rows = [*MODEL_ROWS, *OTHER_ROWS]
     parser.add_argument("--games", type=Path, help="a plain .pgn (default: self-play)")
     parser.add_argument("--labels", type=Path, help="a .jsonl (default: label the games)")
-    parser.add_argument("--rows", nargs="+", choices=rows, default=rows)
+    parser.add_argument(
+        "--rows", nargs="+", choices=rows, default=rows[:-1], help="default: all but scale"
+    )
     parser.add_argument("--models", nargs="+", default=MODELS, metavar="CONFIG[,KEY=VALUE]")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=3)

@@ -22,6 +22,11 @@ install_package() {
     fi
 }
 
+# Some crates build C, and Rust links with the C compiler.
+need_compiler() {
+    command -v cc >/dev/null || install_package gcc
+}
+
 need_stockfish() {
     [ -n "${STOCKFISH:-}" ] || command -v stockfish >/dev/null || [ -x /usr/games/stockfish ] ||
         install_package stockfish
@@ -31,9 +36,12 @@ need_chromium() {
     command -v chromium >/dev/null || install_package chromium
 }
 
-# Open MPI, libclang for its Rust bindings, and pkill for its tests.
+need_procps() {
+    command -v pgrep >/dev/null || install_package procps
+}
+
+# Open MPI, and libclang for its Rust bindings.
 need_mpi() {
-    command -v pkill >/dev/null || install_package procps
     command -v mpicc >/dev/null || install_package libopenmpi-dev
     compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null || install_package libclang-dev
 }
@@ -51,7 +59,7 @@ need_python() {
 # Sets `chessformer` to the program in CHESSFORMER, or else builds it.
 need_chessformer() {
     chessformer=${CHESSFORMER:-$target/release/chessformer}
-    [ -n "${CHESSFORMER:-}" ] || cargo build --release --locked
+    [ -n "${CHESSFORMER:-}" ] || { need_compiler && cargo build --release --locked; }
 }
 
 # Shows a command, then runs it.

@@ -4,6 +4,8 @@
 # `--features cuda` those of the CUDA kernels.
 
 source "$(dirname "$0")/setup.sh"
+need_compiler
+need_procps
 need_stockfish
 need_chromium
 need_python -r tests/python/requirements.txt
