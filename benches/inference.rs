@@ -22,7 +22,7 @@ fn main() -> Result<()> {
         let game = game?;
         situations.extend((0..game.moves().len()).map(|ply| game.situation_at(ply)));
     }
-    for compute in [compute.clone(), compute.quickest()] {
+    for compute in [compute.clone(), compute.clone().quickest(), compute.quantised()] {
         let evaluator = Evaluator::open(model, &compute)?;
         for batch in [1, 64, 256] {
             let started = Instant::now();

@@ -36,7 +36,7 @@ fn peak(compute: &Compute, (rows, width): (usize, usize)) -> Result<f64> {
 
 fn main() -> Result<()> {
     let mut peaks = BTreeMap::new();
-    for precision in [Precision::F32, Precision::Bf16] {
+    for precision in [Precision::F32, Precision::Bf16, Precision::Int8] {
         let Ok(compute) = Compute::new(DeviceChoice::Cpu, precision) else { continue };
         let rates =
             SHAPES.iter().map(|&shape| peak(&compute, shape)).collect::<Result<Vec<_>>>()?;

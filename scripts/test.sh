@@ -13,7 +13,7 @@ need_python -r tests/python/requirements.txt
 # Optimized, because the tests train networks.
 cargo test --release --locked "$@"
 # The kernels again, with the instructions of older processors.
-for instructions in avx2 portable; do
+for instructions in avx2-vnni avx2 portable; do
     CHESSFORMER_SIMD=$instructions cargo test --release --locked "$@" --lib -- ops:: device_check
 done
 CHESSFORMER=$target/release/chessformer "$python" -m unittest discover -s tests/python

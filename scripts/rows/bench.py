@@ -122,12 +122,12 @@ class Bench:
         return name
 
     def report(
-        self, work: str, peer: str, sides: list[Callable[[], float]], operations: float = 0
+        self, work: str, peer: str, sides: list[Callable[[], float]], least_seconds: float = 0
     ) -> None:
-        """Each side returns positions a second; ours is first. `operations` are a position's."""
+        """Each side returns positions a second; ours is first. At the peak, a position would take
+        `least_seconds`."""
         rounds = [[side() for side in sides] for _ in range(self.args.rounds)]
         ours, theirs = (statistics.median(rates) for rates in zip(*rounds, strict=True))
-        has_share = operations and self.args.device == "cpu"
-        share = f"{ours * operations / max(self.peaks.values()):.0%}" if has_share else ""
+        share = f"{ours * least_seconds:.0%}" if least_seconds else ""
         rates = [f"{rate:,.{int(rate < 100)}f}" for rate in (ours, theirs)]
         print_row(work, rates[0], peer, rates[1], f"{ours / theirs:.2f}", share)

@@ -1,6 +1,7 @@
 """`analyse`, from FENs to JSON, beside runtimes that are handed their inputs as tensors."""
 
 import functools
+import itertools
 import random
 import sys
 import time
@@ -47,30 +48,40 @@ def compare_batches(model: Model, size: int) -> None:
     bench, args = model.bench, model.bench.args
     batches = [collate(batch, "cpu") for batch in model.batches(size)]
     judge = twins.load(model.checkpoint, "cpu")
+    # Convolutions have no int8 here, so they get none in ONNX Runtime either.
+    usable = [name for name in bench.peaks if name != "int8" or judge.inputs != ("planes",)]
+    precision = max(usable, key=bench.peaks.__getitem__)
     speeds: dict[str, float] = {}
     best: tuple[str, list[Callable[[], object]]] = ("", [])
 
-    def candidates() -> Iterator[tuple[str, runtimes.Runtime, torch.dtype]]:
+    def candidates() -> Iterator[tuple[str, runtimes.Runtime, bool]]:
+        """Each with whether it is exact."""
         for dtype in cpu_dtypes():
             twin = twins.load(model.checkpoint, "cpu", dtype)
-            yield f"PyTorch ({NAMES[dtype]}, eager)", runtimes.eager(twin), dtype
+            yield f"PyTorch ({NAMES[dtype]}, eager)", runtimes.eager(twin), dtype == torch.float32
         if not args.no_compile:
-            yield f"PyTorch ({NAMES[dtype]}, compiled)", runtimes.compiled(twin, batches), dtype
+            compiled = runtimes.compiled(twin, batches)
+            yield f"PyTorch ({NAMES[dtype]}, compiled)", compiled, dtype == torch.float32
         if not args.no_onnx:
             file = bench.folder / "model.onnx"
             runtimes.export(twins.load(model.checkpoint, "cpu"), batches, file)
-            for threads in sorted({1 if size == 1 else args.threads, args.threads}):
-                name = "ONNX Runtime (f32, one thread)" if threads == 1 else "ONNX Runtime (f32)"
-                yield name, runtimes.onnx_runtime(file, threads), torch.float32
+            files = {"f32": file} | (
+                {"int8": runtimes.quantise(file)} if precision == "int8" else {}
+            )
+            for kind, threads in itertools.product(
+                files, {1 if size == 1 else args.threads, args.threads}
+            ):
+                name = f"ONNX Runtime ({kind}{', one thread' if threads == 1 else ''})"
+                yield name, runtimes.onnx_runtime(files[kind], threads), kind == "f32"
 
-    for name, runtime, dtype in candidates():
+    for name, runtime, is_exact in candidates():
         # The checked positions, as many times over as fills whole batches.
         checked = model.positions[:CHECKED] * max(1, size // CHECKED)
         losses = [
             judge.judge(list(map(torch.as_tensor, runtime(batch)())), batch)
             for batch in (collate(checked[at : at + size], "cpu") for at in range(0, CHECKED, size))
         ]
-        model.check(float(torch.stack(losses).mean()), dtype)
+        model.check(float(torch.stack(losses).mean()), is_exact)
         calls: list[Callable[[], object]] = [runtime(batch) for batch in batches]
         if len(calls) > 1:
             speed(calls, size, 0)
@@ -81,7 +92,7 @@ def compare_batches(model: Model, size: int) -> None:
 
     def analyse(count: int) -> float:
         (bench.folder / "timed.epd").write_text("\n".join(distinct_fens(bench.games)[:count]))
-        options = ("--batch", size, "--precision", max(bench.peaks, key=bench.peaks.__getitem__))
+        options = ("--batch", size, "--precision", precision)
         return bench.seconds("analyse", "timed.epd", "--model", model.checkpoint, *options)
 
     def ours() -> float:
@@ -91,7 +102,8 @@ def compare_batches(model: Model, size: int) -> None:
         return count / (analyse(size + count) - analyse(size))
 
     sides = [ours, lambda: speed(best[1], size, args.seconds / 4)]
-    bench.report(f"inference {model.name}, batch {size}", best[0], sides, model.operations)
+    work = f"inference {model.name}, batch {size}, {precision}"
+    bench.report(work, best[0], sides, model.operations / bench.peaks[precision])
 
 
 def compare_inference(model: Model) -> None:

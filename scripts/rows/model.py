@@ -11,9 +11,9 @@ from twins.base import Batch, Json, collate
 
 from .bench import LABELS, Bench
 
-# The labels on which a twin must give our loss, and how closely.
+# The labels on which a twin must give our loss, and how closely, by whether it is exact.
 CHECKED = 32
-TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 0.1}
+TOLERANCES = {True: 1e-3, False: 0.1}
 NAMES = {torch.float32: "f32", torch.bfloat16: "bf16"}
 
 
@@ -39,7 +39,7 @@ class Model:
         lines = bench.output("encode", labels, "--model", self.checkpoint).splitlines()
         self.positions = [twin.tensors(json.loads(line)) for line in lines]
         with torch.no_grad():
-            self.check(float(twin.loss(collate(self.positions[:CHECKED], device))), torch.float32)
+            self.check(float(twin.loss(collate(self.positions[:CHECKED], device))), is_exact=True)
         # Of one forward pass, without padding. The fused attention would not be counted.
         sample = self.positions[: 1 if self.has_one_shape else 256]
         spelled_out = torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH)
@@ -48,9 +48,9 @@ class Model:
                 twin.heads(collate([position], device))
         self.operations: float = counter.get_total_flops() / len(sample)
 
-    def check(self, loss: float, dtype: torch.dtype) -> None:
+    def check(self, loss: float, is_exact: bool) -> None:
         """The same weights must give the same loss, or the peer does other work."""
-        if not abs(loss - self.trial["loss"]) < TOLERANCES[dtype]:
+        if not abs(loss - self.trial["loss"]) < TOLERANCES[is_exact]:
             raise SystemExit(f"the peer's loss is {loss}, and ours {self.trial['loss']}")
 
     def training(self, steps: int) -> list[object]:

@@ -1,6 +1,7 @@
 """`train-sl` beside PyTorch."""
 
 import dataclasses
+import math
 import multiprocessing
 import resource
 import sys
@@ -102,7 +103,8 @@ def compare_training(model: Model) -> None:
         torch.cuda.reset_peak_memory_stats()
     steps = peer.steps(best)
     sides = [ours, lambda: peer.speed(steps, bench.args.seconds / 2)]
-    bench.report(f"training {model.name}", f"PyTorch ({best})", sides, 3 * model.operations)
+    peak = bench.peaks.get("bf16", bench.peaks["f32"]) if device == "cpu" else math.inf
+    bench.report(f"training {model.name}", f"PyTorch ({best})", sides, 3 * model.operations / peak)
     if device != "cpu":
         peaks = [report["peak_gpu_bytes"] / 1e9, torch.cuda.max_memory_reserved() / 1e9]
     elif is_large:

@@ -70,6 +70,17 @@ def export(twin: Twin, batches: list[Batch], file: Path) -> None:
     )
 
 
+def quantise(file: Path) -> Path:
+    """As in chessformer: the linear layers alone, with their inputs scaled as they come."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantised = file.with_suffix(".int8.onnx")
+    logging.disable(logging.WARNING)
+    options = {"DefaultTensorType": 1}
+    quantize_dynamic(file, quantised, ["MatMul", "Gemm"], per_channel=True, extra_options=options)
+    return quantised
+
+
 def onnx_runtime(file: Path, threads: int) -> Runtime:
     import onnxruntime  # Only these rows need it.
 

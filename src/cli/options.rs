@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 
 use super::output::quoted;
@@ -24,7 +24,7 @@ pub struct Global {
     /// Threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u16).range(1..=MAX_THREADS))]
     threads: Option<u16>,
-    /// The type of matrix products: auto, f32, bf16, or on a GPU also tf32 or f16
+    /// The type of matrix products: auto, f32 or bf16; int8 to play on a CPU; tf32 or f16 on a GPU
     #[arg(long, global = true, default_value = "auto")]
     precision: Precision,
     /// The Stockfish program [default: $STOCKFISH, else found on PATH or in /usr/games]
@@ -56,6 +56,7 @@ impl Global {
 
     /// For one of the processes that train on this machine.
     pub fn training_compute(&self, local_rank: usize) -> Result<Compute> {
+        ensure!(self.precision != Precision::Int8, "int8 is for playing; train in bf16 or f32");
         Ok(Compute::new(self.device.after(local_rank), self.precision)?.quickest())
     }
 

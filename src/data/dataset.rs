@@ -133,7 +133,7 @@ impl DatasetWriter {
             _lock: files::open_exclusively(&folder.join(LOCK))?,
             folder: folder.to_owned(),
             manifest: Manifest { format_version: FORMAT_VERSION, ..Manifest::default() },
-            building: Default::default(),
+            building: [SHARD_RECORDS, 0].map(ShardBuilder::with_room),
         })
     }
 
@@ -151,17 +151,19 @@ impl DatasetWriter {
             Side::Train => ("train", &mut self.manifest.train),
             Side::Validation => ("validation", &mut self.manifest.validation),
         };
-        let builder = std::mem::take(&mut self.building[side as usize]);
+        let builder = &mut self.building[side as usize];
         let positions = builder.len();
-        if positions > 0 {
-            let (bytes, checksum) = builder.finish();
+        if positions == 0 {
+            return Ok(());
+        }
+        builder.write(|checksum| {
             // With the checksum in its name, a new shard cannot replace a different old one.
             let checksum = format!("{checksum:016x}");
             let file = format!("{name}-{:05}-{checksum}.shard", entries.len());
-            files::write_atomically(&self.folder.join(&file), &bytes)?;
+            let path = self.folder.join(&file);
             entries.push(Entry { file, positions, checksum });
-        }
-        Ok(())
+            path
+        })
     }
 
     /// Writes the manifest, then removes the shards of an earlier or unfinished data set.

@@ -1,14 +1,16 @@
 //! A file of records: a header, the end of each record, then the records.
 
 use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::record;
 use crate::chess::Label;
+use crate::support::files;
 
 pub const FORMAT_VERSION: u32 = 1;
 const MAGIC: &[u8; 8] = b"CHESSHRD";
@@ -22,6 +24,11 @@ pub struct ShardBuilder {
 }
 
 impl ShardBuilder {
+    /// With room for a whole shard of most labels, which costs nothing until it is filled.
+    pub fn with_room(records: usize) -> Self {
+        Self { ends: Vec::with_capacity(records), records: Vec::with_capacity(64 * records) }
+    }
+
     pub fn push(&mut self, record: &[u8]) {
         self.records.extend(record);
         self.ends.push(self.records.len() as u32);
@@ -36,16 +43,20 @@ impl ShardBuilder {
         starts.zip(&self.ends).map(|(&start, &end)| &self.records[start as usize..end as usize])
     }
 
-    /// The file's bytes, and their checksum.
-    pub fn finish(self) -> (Vec<u8>, u64) {
-        let mut bytes = MAGIC.to_vec();
-        bytes.extend([FORMAT_VERSION, self.ends.len() as u32].map(u32::to_le_bytes).as_flattened());
-        bytes.resize(HEADER_BYTES, 0);
-        bytes.extend(self.ends.into_iter().flat_map(u32::to_le_bytes));
-        bytes.extend(self.records);
-        let checksum = xxh3_64(&bytes[HEADER_BYTES..]);
-        bytes[16..HEADER_BYTES].copy_from_slice(&checksum.to_le_bytes());
-        (bytes, checksum)
+    /// Writes the shard where `path` says for its checksum, and is then empty, with its memory kept.
+    pub fn write(&mut self, path: impl FnOnce(u64) -> PathBuf) -> Result<()> {
+        let ends: Vec<u8> = self.ends.iter().flat_map(|end| end.to_le_bytes()).collect();
+        let mut hasher = Xxh3::new();
+        [&ends, &self.records].into_iter().for_each(|bytes| hasher.update(bytes));
+        let (words, checksum) =
+            ([FORMAT_VERSION, self.ends.len() as u32].map(u32::to_le_bytes), hasher.digest());
+        let parts = [MAGIC, words.as_flattened(), &checksum.to_le_bytes(), &ends, &self.records];
+        files::replace_with(&path(checksum), |file| {
+            Ok(parts.iter().try_for_each(|part| file.write_all(part))?)
+        })?;
+        self.ends.clear();
+        self.records.clear();
+        Ok(())
     }
 }
 

@@ -12,6 +12,7 @@ use super::{
     Answer, Evaluation, Evaluator, Findings, Player, Search, SearchOptions, Task, Turn, Watcher,
 };
 use crate::chess::{Game, has_legal_move, parse_fen, uci};
+use crate::model::{Checkpoint, ModelConfig};
 use crate::ops::Compute;
 
 /// The longest that a person should wait for a move. Only large models reach it.
@@ -54,9 +55,14 @@ impl Watcher for Instant {
 impl NeuralPlayer {
     /// `model` is `builtin`, a checkpoint or run folder, or `hf:OWNER/NAME`.
     pub fn open(model: &str, options: SearchOptions, compute: &Compute) -> Result<Self> {
-        let searches = options.search != Search::None;
-        let compute = if searches { compute.clone().quickest() } else { compute.clone() };
-        Ok(Self::new(model, Evaluator::open(model, &compute)?, options))
+        let (checkpoint, compute) = (Checkpoint::open(model)?, compute.clone());
+        let compute = match checkpoint.config {
+            _ if options.search == Search::None => compute,
+            // What int8 costs has been measured for this architecture alone.
+            ModelConfig::Moveformer(_) => compute.quantised(),
+            _ => compute.quickest(),
+        };
+        Ok(Self::new(model, Evaluator::new(checkpoint, &compute)?, options))
     }
 
     pub fn new(name: &str, evaluator: Evaluator, options: SearchOptions) -> Self {

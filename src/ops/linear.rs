@@ -40,8 +40,11 @@ impl Op for Linear {
         let onto = self.onto.map_or(Onto::Nothing, |onto| Onto::Other(&values[onto]));
         let (bias, is_shared) = (self.bias.map(|bias| &values[bias]), values.is_shared);
         let target = Target { bias, is_shared, ..Target::new(&mut y, outputs, onto) };
-        let x = Matrix::new(&values[self.x], self.x.cols);
-        multiply(target, x, values.weight(self.weight).transposed());
+        let (x, weight) = (&values[self.x], values.weight(self.weight));
+        match weight.quantised() {
+            Some(quantised) => quantised.multiply(target, x),
+            None => multiply(target, Matrix::new(x, self.x.cols), weight.transposed()),
+        }
         y
     }
 

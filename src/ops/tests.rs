@@ -105,6 +105,32 @@ fn linear() {
 }
 
 #[test]
+fn linear_in_int8_is_close_and_the_same_for_a_row_among_any_others() {
+    let Ok(int8) = Compute::new(DeviceChoice::Cpu, Precision::Int8) else { return };
+    for (rows, inputs, outputs) in [(2, 16, 16), (37, 160, 200), (9, 7, 45), (50, 1730, 64)] {
+        let (layout, n) =
+            parameters(&[(rows, inputs), (outputs, inputs), (1, outputs), (rows, outputs)]);
+        let run = |compute: &Compute, kept: Vec<u32>| {
+            let mut graph = Graph::new(&layout, None);
+            let [x, onto] = [n[0], n[3]].map(|all| graph.apply(Gather::rows(all, kept.clone())));
+            let y = graph.apply(Linear { x, weight: n[1], bias: Some(n[2]), onto: Some(onto) });
+            graph.output(y);
+            compute
+                .load(&layout, layout.initial_weights(1))
+                .unwrap()
+                .evaluate(&[graph])
+                .unwrap()
+                .remove(0)
+        };
+        let [exact, rounded] =
+            [&Compute::REFERENCE, &int8].map(|compute| run(compute, (0..rows as u32).collect()));
+        assert_close(&rounded, &exact, BF16_TOLERANCE, "int8");
+        assert!(relative_difference(&rounded[0], &exact[0]) > 1e-3);
+        assert_eq!(run(&int8, vec![1])[0], rounded[0][outputs..2 * outputs]);
+    }
+}
+
+#[test]
 fn a_node_with_several_readers() {
     check(&[(20, 32), (32, 32), (1, 32)], |g, n| {
         let x = g.apply(Gelu(n[0]));

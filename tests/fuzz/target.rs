@@ -35,6 +35,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
 });
 
+/// Some file systems flush a file that is overwritten, and not a new one.
+fn write(name: &str, bytes: &[u8]) {
+    let _ = std::fs::remove_file(name);
+    std::fs::write(name, bytes).unwrap();
+}
+
 /// The bytes are a count, the ends and the records. With the right checksum before them, any
 /// label that they give must be one that every model can encode.
 fn shard(bytes: &[u8]) {
@@ -45,8 +51,8 @@ fn shard(bytes: &[u8]) {
     let entry =
         json!({"file": "shard", "positions": count, "checksum": format!("{checksum:016x}")});
     let manifest = json!({"format_version": 1, "train": [entry], "validation": []});
-    std::fs::write("shard", file).unwrap();
-    std::fs::write("dataset.json", manifest.to_string()).unwrap();
+    write("shard", &file);
+    write("dataset.json", manifest.to_string().as_bytes());
     let Ok(Dataset { train, .. }) = Dataset::open(Path::new(".")) else { return };
     for label in (0..train.len()).filter_map(|index| train.label(index).ok()) {
         let labels =
@@ -61,7 +67,7 @@ fn input_file(bytes: &[u8]) {
     if bytes.starts_with(b"PK") || bytes.starts_with(b"PAR1") {
         return;
     }
-    std::fs::write("input", bytes).unwrap();
+    write("input", bytes);
     let _ = Inputs::new(&["input"]).unwrap().read(&mut Tally::default(), |item, _| {
         let game = item.into_game();
         let start = &game.positions()[0];

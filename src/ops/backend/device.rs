@@ -10,7 +10,7 @@ use super::Backend;
 use super::plain::Plain;
 use super::scaled::Scaled;
 use super::tuned::Tuned;
-use crate::ops::kernels::Format;
+use crate::ops::kernels::{Format, Int8};
 use crate::ops::{Layout, Weights};
 #[cfg(feature = "cuda")]
 use crate::ops::{cuda::Cuda, kernels::gpu::Gpu};
@@ -60,7 +60,7 @@ impl FromStr for DeviceChoice {
 /// The type in which matrices are multiplied. Weights, sums and the residual stream stay f32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Precision {
-    /// For training and searches, bf16 where the device has it and f16 on an older card. Otherwise f32.
+    /// f32, until [`Compute::quickest`] or [`Compute::quantised`] settles it.
     Auto,
     F32,
     /// f32 with the factors cut to 10 bits, for a card's tensor cores.
@@ -68,6 +68,8 @@ pub enum Precision {
     Bf16,
     /// With dynamic loss scaling.
     F16,
+    /// For the linear layers of inference on a CPU. Convolutions take bf16 if there is any.
+    Int8,
 }
 
 impl FromStr for Precision {
@@ -80,7 +82,8 @@ impl FromStr for Precision {
             "tf32" => Self::Tf32,
             "bf16" => Self::Bf16,
             "f16" => Self::F16,
-            _ => bail!("expected auto, f32, tf32, bf16 or f16"),
+            "int8" => Self::Int8,
+            _ => bail!("expected auto, f32, tf32, bf16, f16 or int8"),
         })
     }
 }
@@ -98,16 +101,26 @@ pub struct Compute {
     device: Option<Device>,
     precision: Precision,
     quickest: Precision,
+    /// The precision is automatic, and the device has int8.
+    may_quantise: bool,
 }
 
 impl Compute {
     /// The tuned CPU kernels in f32.
-    pub const CPU: Self =
-        Self { device: None, precision: Precision::F32, quickest: Precision::F32 };
+    pub const CPU: Self = Self {
+        device: None,
+        precision: Precision::F32,
+        quickest: Precision::F32,
+        may_quantise: false,
+    };
 
     /// The plain definitions on the CPU: slow, and what all kernels are held to.
-    pub const REFERENCE: Self =
-        Self { device: Some(Device::Cpu), precision: Precision::F32, quickest: Precision::F32 };
+    pub const REFERENCE: Self = Self {
+        device: Some(Device::Cpu),
+        precision: Precision::F32,
+        quickest: Precision::F32,
+        may_quantise: false,
+    };
 
     pub fn new(choice: DeviceChoice, asked: Precision) -> Result<Self> {
         use Precision::{Auto, Bf16, F16, F32};
@@ -130,19 +143,29 @@ impl Compute {
                 )
             }
         };
+        let has_int8 = device.is_none() && Int8::detect().is_some();
         ensure!(
-            asked == Auto || precisions.contains(&asked),
+            asked == Auto || precisions.contains(&asked) || asked == Precision::Int8 && has_int8,
             "this {} has no {asked} products; use --precision {}",
             if device.is_some() { "card" } else { "processor" },
             precisions[0]
         );
         let [precision, quickest] = if asked == Auto { [F32, precisions[0]] } else { [asked; 2] };
-        Ok(Self { device, precision, quickest })
+        Ok(Self { device, precision, quickest, may_quantise: has_int8 && asked == Auto })
     }
 
     /// Settles an automatic precision as training and searches want it.
     pub fn quickest(self) -> Self {
         Self { precision: self.quickest, ..self }
+    }
+
+    /// Settles an automatic precision for a model that is known to lose nothing by int8.
+    pub fn quantised(self) -> Self {
+        if self.may_quantise {
+            Self { precision: Precision::Int8, ..self }
+        } else {
+            self.quickest()
+        }
     }
 
     pub fn is_gpu(&self) -> bool {
@@ -170,8 +193,9 @@ impl Compute {
         };
         let backend: Box<dyn Backend> = match &self.device {
             None => {
-                let format = Format::bf16().filter(|_| product_type == DType::BF16);
-                Box::new(Tuned::new(layout, weights, format.unwrap_or(Format::F32)))
+                let format = Format::bf16().filter(|_| self.precision != Precision::F32);
+                let int8 = Int8::detect().filter(|_| self.precision == Precision::Int8);
+                Box::new(Tuned::new(layout, weights, format.unwrap_or(Format::F32), int8))
             }
             #[cfg(feature = "cuda")]
             Some(device @ Device::Cuda(_)) => {

@@ -11,7 +11,7 @@ use super::{Backend, Outputs, Store};
 use crate::ops::buffer::Buffer;
 use crate::ops::graph::{Gradients, Observation, Values};
 use crate::ops::kernels::simd::vectorised;
-use crate::ops::kernels::{Format, sum_of_squares};
+use crate::ops::kernels::{Format, Int8, sum_of_squares};
 use crate::ops::layout::Parameter;
 use crate::ops::weight::Weight;
 use crate::ops::{Graph, Layout, Role, Update, Weights};
@@ -22,6 +22,7 @@ const LARGE_MODEL: usize = 20_000_000;
 pub struct Tuned {
     layout: Layout,
     format: Format,
+    int8: Option<Int8>,
     is_large: bool,
     weights: Vec<Weight>,
     /// These three are empty until training needs them.
@@ -32,12 +33,13 @@ pub struct Tuned {
 }
 
 impl Tuned {
-    pub fn new(layout: &Layout, weights: Weights, format: Format) -> Self {
+    pub fn new(layout: &Layout, weights: Weights, format: Format, int8: Option<Int8>) -> Self {
         Self {
             layout: layout.clone(),
             format,
+            int8,
             is_large: layout.size() >= LARGE_MODEL,
-            weights: load(layout, weights, format),
+            weights: load(layout, weights, format, int8),
             gradients: Vec::new(),
             moments: Vec::new(),
             scratch: Mutex::default(),
@@ -56,10 +58,11 @@ impl Tuned {
 }
 
 /// Only hidden matrices are rounded. Output layers stay in f32.
-fn load(layout: &Layout, weights: Weights, format: Format) -> Vec<Weight> {
+fn load(layout: &Layout, weights: Weights, format: Format, int8: Option<Int8>) -> Vec<Weight> {
     let load = |(parameter, values): (&Parameter, Vec<f32>)| {
-        let format = if parameter.role == Role::Hidden { format } else { Format::F32 };
-        Weight::new(&values, parameter.node.cols, format)
+        let (format, int8) =
+            if parameter.role == Role::Hidden { (format, int8) } else { (Format::F32, None) };
+        Weight::new(&values, parameter.node.cols, format, int8)
     };
     layout.parameters().iter().zip(weights).map(load).collect()
 }
@@ -219,7 +222,7 @@ impl Backend for Tuned {
             self.prepare_moments();
         }
         match store {
-            Store::Weights => self.weights = load(&self.layout, values, self.format),
+            Store::Weights => self.weights = load(&self.layout, values, self.format, self.int8),
             Store::Gradients => {
                 self.gradients = values.into_iter().map(|values| Buffer::lasting(&values)).collect()
             }

@@ -3,7 +3,7 @@
 //! Ranks get empty squares at both ends. The squares that a kernel covers in one rank are then one
 //! run of the inner dimension, and ranks beyond the edge are simply left out.
 
-use super::product::{Factor, GROUP, Product, Run};
+use super::product::{Arithmetic, Factor, GROUP, Product, Run};
 use super::simd::LANES;
 use super::{Format, Onto, Packed, Target};
 use crate::ops::buffer::Buffer;
@@ -73,7 +73,7 @@ impl Boards<'_> {
         let on_board =
             |rank: usize| &all[reach.saturating_sub(rank)..size.min(SIDE + reach - rank)];
         Product {
-            format,
+            arithmetic: Arithmetic::Float(format),
             rows: self.ranks() * SIDE,
             cols: kernel.cols,
             left: Factor { slots: &slots, inner: 1, outer: [per_square, per_rank, 2 * per_rank] },
@@ -111,7 +111,7 @@ impl Boards<'_> {
                     (first..ranks.min(first + RANKS_AT_ONCE)).filter(on_board).map(run).collect();
                 let d_kernel = &mut d_kernel[kernel_rank * size * channels..];
                 Product {
-                    format,
+                    arithmetic: Arithmetic::Float(format),
                     rows: dy.channels,
                     cols: size * channels,
                     left: Factor::strided(&dy_slots, 1, dy.channels),

@@ -1,6 +1,6 @@
 //! Products of whole matrices.
 
-use super::product::{Factor, GROUP, Product, Run};
+use super::product::{Arithmetic, Factor, GROUP, Product, Run};
 use super::simd::LANES;
 use super::{Format, Strided, Target, transpose};
 use crate::ops::buffer::Buffer;
@@ -96,7 +96,9 @@ pub fn multiply(target: Target, a: Matrix, b: &Packed) {
     let (format, len) = (b.format, b.depth());
     let write = |left: Factor| {
         let runs: &[&[Run]] = &[&[Run { left: 0, right: 0, len }]];
-        Product { format, rows: a.rows, cols: b.cols, left, right: b.factor(), runs }.write(target);
+        let arithmetic = Arithmetic::Float(format);
+        Product { arithmetic, rows: a.rows, cols: b.cols, left, right: b.factor(), runs }
+            .write(target);
     };
     if a.is_transposed {
         write(Packed::new(a.t(), format).factor());

@@ -1,4 +1,4 @@
-//! The one kernel behind every matrix product on a CPU, in f32 or in bf16 with f32 sums.
+//! The one kernel behind every matrix product on a CPU, in f32, bf16 or int8.
 //!
 //! No library has bf16, keeps a weight packed between products, or reads a convolution's
 //! neighbourhoods in place, and together those are most of a step.
@@ -8,7 +8,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::simd::*;
-use super::{Format, bf16};
+use super::{Format, Int8, bf16, int8};
 
 /// The rows of a tile lie within one group of this many.
 pub(super) const GROUP: usize = 8;
@@ -17,7 +17,7 @@ const TILE_VECTORS: usize = 3;
 /// Threads share a product in parts of this many columns, which are whole tiles on any processor.
 const PART_COLS: usize = TILE_VECTORS * LANES;
 
-/// Where a factor's slots are. A slot is one f32, or two bf16 that lie along the inner dimension.
+/// Where a factor's slots are. A slot is one f32, or two bf16 or four bytes of the inner dimension.
 #[derive(Clone, Copy)]
 pub(super) struct Factor<'a> {
     pub slots: &'a [f32],
@@ -74,8 +74,22 @@ impl<'a> Target<'a> {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Arithmetic<'a> {
+    Float(Format),
+    Int8(Int8, Scales<'a>),
+}
+
+/// A sum of whole numbers stands for `(sum - offsets[col]) * rows[row] * cols[col]`.
+#[derive(Clone, Copy)]
+pub(super) struct Scales<'a> {
+    pub rows: &'a [f32],
+    pub cols: &'a [f32],
+    pub offsets: &'a [f32],
+}
+
 pub(super) struct Product<'a> {
-    pub format: Format,
+    pub arithmetic: Arithmetic<'a>,
     pub rows: usize,
     pub cols: usize,
     pub left: Factor<'a>,
@@ -111,9 +125,10 @@ impl Product<'_> {
         };
         let bias = bias.map(|bias| bias[..cols].as_ptr());
         let job = &Job { product: self, values, stride, scale, bias, onto };
-        let write = |cols: Range<usize>| match self.format {
-            Format::Bf16(unit) => bf16::tiles(unit, job, cols),
-            Format::F32 => vectorised!(simd => job.tiles(
+        let write = |cols: Range<usize>| match self.arithmetic {
+            Arithmetic::Int8(unit, _) => int8::tiles(unit, job, cols),
+            Arithmetic::Float(Format::Bf16(unit)) => bf16::tiles(unit, job, cols),
+            Arithmetic::Float(Format::F32) => vectorised!(simd => job.tiles(
                 simd,
                 cols,
                 #[inline(always)]
@@ -173,12 +188,13 @@ impl Job<'_> {
         accumulate: impl Fn(S::f32s, S::f32s, S::f32s) -> S::f32s,
     ) -> usize {
         let (Product { rows, cols, left, right, runs, .. }, len) = (self.product, S::f32s::LEN);
-        let (mut lefts, mut rights) = ([left.start(row); ROWS], [0; VECTORS]);
-        for (line, start) in lefts.iter_mut().enumerate() {
-            *start += line.min(rows - row - 1) * left.outer[0];
+        let (first_left, first_right) = (left.start(row), right.start(col));
+        let (mut lefts, mut rights) = ([0; ROWS], [0; VECTORS]);
+        for (line, offset) in lefts.iter_mut().enumerate().skip(1) {
+            *offset = line.min(rows - row - 1) * left.outer[0];
         }
-        for (vector, start) in rights.iter_mut().enumerate() {
-            *start = right.start(col + vector * len);
+        for (vector, offset) in rights.iter_mut().enumerate().skip(1) {
+            *offset = right.start(col + vector * len) - first_right;
         }
         let &Self { values, stride, scale, bias, onto, .. } = self;
         let place = |line: usize, vector: usize| (row + line) * stride + col + vector * len;
@@ -190,13 +206,12 @@ impl Job<'_> {
         }
         let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
         for run in runs[(row / GROUP) & (runs.len() - 1)] {
-            let last_left = lefts[ROWS - 1] + (run.len - 1) * left.inner;
-            let last_right = rights[VECTORS - 1] + (run.len - 1) * right.inner + run.right;
-            assert!(lefts[0].checked_add_signed(run.left).is_some());
-            assert!(last_left.wrapping_add_signed(run.left) < left.slots.len());
-            assert!(last_right + len <= right.slots.len());
-            let mut a = left.slots.as_ptr().wrapping_offset(run.left);
-            let mut b = right.slots.as_ptr().wrapping_add(run.right);
+            let mut a = left.slots[first_left.wrapping_add_signed(run.left)..]
+                [..=lefts[ROWS - 1] + (run.len - 1) * left.inner]
+                .as_ptr();
+            let mut b = right.slots[first_right + run.right..]
+                [..rights[VECTORS - 1] + (run.len - 1) * right.inner + len]
+                .as_ptr();
             for _ in 0..run.len {
                 let mut vectors = [S::f32s::splat(simd, 0.0); VECTORS];
                 for (vector, start) in vectors.iter_mut().zip(rights) {
@@ -210,27 +225,51 @@ impl Job<'_> {
                         *sum = accumulate(*sum, slot, vector);
                     }
                 }
-                (a, b) = (a.wrapping_add(left.inner), b.wrapping_add(right.inner));
+                (a, b) = (opaque(a.wrapping_add(left.inner)), opaque(b.wrapping_add(right.inner)));
             }
         }
 
+        // The sums stay in registers only while every loop over them is small enough to unroll.
+        if let Arithmetic::Int8(_, scales) = self.product.arithmetic {
+            let mut of_rows = [0.0; ROWS];
+            of_rows.iter_mut().zip(&scales.rows[row..]).for_each(|(own, scale)| *own = *scale);
+            let [of_cols, offsets] =
+                [scales.cols, scales.offsets].map(|all| all[col..][..VECTORS * len].as_ptr());
+            for (sums, of_row) in sums.iter_mut().zip(of_rows) {
+                for (vector, sum) in sums.iter_mut().enumerate() {
+                    // SAFETY: both slices above have the tile's columns.
+                    let (of_cols, offsets) = unsafe {
+                        (
+                            read(simd, of_cols.add(vector * len)),
+                            read::<S>(simd, offsets.add(vector * len)),
+                        )
+                    };
+                    *sum = (S::f32s::float_from(sum.bitcast::<S::i32s>()) - offsets)
+                        * (of_cols * of_row);
+                }
+            }
+        }
         if row + ROWS > *rows || col + VECTORS * len > *cols {
-            // A copy, so that the sums above can stay in registers.
-            let ragged = sums;
-            self.store_ragged(simd, ragged.as_flattened(), VECTORS, (row, col));
+            let mut scaled = [[S::f32s::splat(simd, 0.0); VECTORS]; ROWS];
+            for (scaled, sums) in scaled.iter_mut().zip(&sums) {
+                for (scaled, sum) in scaled.iter_mut().zip(sums) {
+                    *scaled = *sum * scale;
+                }
+            }
+            self.store_ragged(simd, scaled.as_flattened(), VECTORS, (row, col));
             return ROWS;
         }
-        for vector in 0..VECTORS {
-            let col = col + vector * len;
-            let mut offset = S::f32s::splat(simd, 0.0);
-            if let Some(bias) = bias {
+        let mut biases = [S::f32s::splat(simd, 0.0); VECTORS];
+        if let Some(bias) = bias {
+            for (vector, lanes) in biases.iter_mut().enumerate() {
                 // SAFETY: the bias has the product's columns.
-                offset = unsafe { read(simd, bias.add(col)) };
+                *lanes = unsafe { read(simd, bias.add(col + vector * len)) };
             }
-            sums.iter_mut().for_each(
-                #[inline(always)]
-                |sums| sums[vector] = sums[vector].mul_add(scale, offset),
-            );
+        }
+        for sums in &mut sums {
+            for (sum, bias) in sums.iter_mut().zip(biases) {
+                *sum = sum.mul_add(scale, bias);
+            }
         }
         if let Some(onto) = onto {
             for (line, sums) in sums.iter_mut().enumerate() {
@@ -243,15 +282,18 @@ impl Job<'_> {
         for (line, sums) in sums.iter().enumerate() {
             for (vector, sum) in sums.iter().enumerate() {
                 // SAFETY: the tile lies within the rows and columns of the target.
-                let out =
-                    unsafe { std::slice::from_raw_parts_mut(values.add(place(line, vector)), len) };
-                sum.store_slice(out);
+                unsafe {
+                    values
+                        .add(place(line, vector))
+                        .cast::<<S::f32s as SimdBase<S>>::Array>()
+                        .write(sum.to_array())
+                };
             }
         }
         ROWS
     }
 
-    /// Stores the part of a tile that lies within the target, rounded as a whole tile is.
+    /// Stores the part of a scaled tile that lies within the target.
     #[inline(always)]
     fn store_ragged<S: Simd>(
         &self,
@@ -275,7 +317,7 @@ impl Job<'_> {
                         });
                     }
                 }
-                let result = sum.mul_add(self.scale, parts[0]) + parts[1];
+                let result = *sum + parts[0] + parts[1];
                 // SAFETY: and within the target.
                 copy_lanes(
                     unsafe { std::slice::from_raw_parts_mut(self.values.add(place), width) },
@@ -286,12 +328,28 @@ impl Job<'_> {
     }
 }
 
+/// The same address. Left to itself, the compiler keeps a pointer for every row and vector of a tile,
+/// which are more than x86 has registers for.
+#[inline(always)]
+fn opaque(address: *const f32) -> *const f32 {
+    #[cfg(target_arch = "x86_64")]
+    let address = {
+        let mut address = address;
+        // SAFETY: there is no instruction.
+        unsafe {
+            std::arch::asm!("/* {0} */", inout(reg) address, options(pure, readonly, nostack, preserves_flags))
+        };
+        address
+    };
+    address
+}
+
 /// # Safety
 /// A whole vector lies at the address.
 #[inline(always)]
 unsafe fn read<S: Simd>(simd: S, at: *const f32) -> S::f32s {
     // SAFETY: the caller's promise.
-    S::f32s::from_slice(simd, unsafe { std::slice::from_raw_parts(at, S::f32s::LEN) })
+    S::f32s::load_array(simd, unsafe { at.cast::<<S::f32s as SimdBase<S>>::Array>().read() })
 }
 
 /// Copies as many as both have, in one instruction when that is a whole vector.

@@ -11,14 +11,18 @@ use fearless_simd::{Level, f32x16, u32x16};
 pub const LANES: usize = 16;
 pub type Lanes<S> = f32x16<S>;
 
-/// The best instructions that the processor has, unless `CHESSFORMER_SIMD` asks for older ones.
-pub static LEVEL: LazyLock<Level> =
-    LazyLock::new(|| match std::env::var("CHESSFORMER_SIMD").as_deref() {
-        Ok("portable") => Level::baseline(),
-        #[cfg(target_arch = "x86_64")]
-        Ok("avx2") => Level::new().as_avx2().map_or(Level::new(), Level::Avx2),
-        _ => Level::new(),
-    });
+/// The older instructions that `CHESSFORMER_SIMD` asks for.
+pub fn forced_instructions() -> Option<String> {
+    std::env::var("CHESSFORMER_SIMD").ok()
+}
+
+/// The best instructions that the processor has, unless others are forced.
+pub static LEVEL: LazyLock<Level> = LazyLock::new(|| match forced_instructions().as_deref() {
+    Some("portable") => Level::baseline(),
+    #[cfg(target_arch = "x86_64")]
+    Some("avx2" | "avx2-vnni") => Level::new().as_avx2().map_or(Level::new(), Level::Avx2),
+    _ => Level::new(),
+});
 
 macro_rules! vectorised {
     ($simd:pat => $body:expr) => {
@@ -84,6 +88,17 @@ pub fn sum<S: Simd>(lanes: Lanes<S>) -> f32 {
     let (low, high) = (low + high).split();
     let [a, b, c, d] = (low + high).to_array();
     (a + c) + (b + d)
+}
+
+#[inline(always)]
+pub fn largest<S: Simd>(lanes: Lanes<S>) -> f32 {
+    let (low, high) = lanes.split();
+    let (low, high) = low.max(high).split();
+    let four = low.max(high);
+    let (even, odd) = four.deinterleave(four);
+    let two = even.max(odd);
+    let (even, odd) = two.deinterleave(two);
+    even.max(odd)[0]
 }
 
 /// `e^x`, within about two parts in ten million. It stops falling at `e^-50`, so that nothing

@@ -1,7 +1,7 @@
 //! Products and transposes of the tiny matrices inside attention, where packing would cost more
 //! than the arithmetic.
 
-use super::product::{Factor, Product, Run};
+use super::product::{Arithmetic, Factor, Product, Run};
 use super::simd::*;
 use super::{Format, Onto, Target};
 use crate::ops::buffer::Buffer;
@@ -45,7 +45,7 @@ pub fn small_product(
         roomy
     });
     Product {
-        format: Format::F32,
+        arithmetic: Arithmetic::Float(Format::F32),
         rows: m,
         cols: n,
         left: Factor::strided(a.values, a.row_stride, a.col_stride),
