@@ -12,14 +12,17 @@ use crate::chess::{Ending, Game};
 use crate::formats::{Inputs, Item, PgnFile, PgnGame, Tally};
 use crate::support::progress::{count, note};
 
-/// The tag that tells a game of a match from every other: its players, seed and number.
+/// The tag that tells a game of a match from every other: its players, book, seed and number.
 const FIXTURE: &str = "Fixture";
 const ILLEGAL_MOVES: ByColor<&str> =
     ByColor { white: "WhiteIllegalMoves", black: "BlackIllegalMoves" };
 
+/// A finished game, and the illegal moves of each side.
+type Outcome = (Game, Ending, ByColor<u32>);
+
 pub struct GameLog {
     file: PgnFile,
-    earlier: HashMap<u64, (Game, Ending, ByColor<u32>)>,
+    earlier: HashMap<u64, Outcome>,
 }
 
 impl GameLog {
@@ -46,11 +49,10 @@ impl GameLog {
         !self.earlier.is_empty()
     }
 
-    /// The fixture as an earlier run finished it, if that was from the same opening.
+    /// The fixture as an earlier run finished it.
     pub(super) fn take(&mut self, key: u64, fixture: &Fixture) -> Option<Finished> {
         let (game, ending, fallbacks) = self.earlier.remove(&key)?;
-        let is_same = game.positions().starts_with(fixture.game.positions());
-        is_same.then_some(Finished { fixture: Fixture { game, ..*fixture }, ending, fallbacks })
+        Some(Finished { fixture: Fixture { game, ..*fixture }, ending, fallbacks })
     }
 
     pub(super) fn add(&mut self, key: u64, finished: &Finished, sides: [&str; 2]) -> Result<()> {
@@ -62,7 +64,7 @@ impl GameLog {
     }
 }
 
-fn recall(read: PgnGame) -> Option<(u64, (Game, Ending, ByColor<u32>))> {
+fn recall(read: PgnGame) -> Option<(u64, Outcome)> {
     let key = u64::from_str_radix(&read.tags.get(FIXTURE)?, 16).ok()?;
     // The last comment says how it ended, so a game that was cut short in the file has none.
     let said = read.comment(read.game.moves().len())?;

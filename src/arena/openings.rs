@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::chess::{Game, parse_uci, position_key};
 use crate::formats::{Inputs, Tally};
-use crate::support::random::shuffled;
+use crate::support::random::{hash, shuffled};
 
 pub struct Book {
     openings: Vec<Game>,
@@ -45,6 +45,11 @@ impl Book {
             return Err(tally.nothing_found("opening")).with_context(|| path.display().to_string());
         }
         Ok(Self { openings })
+    }
+
+    /// Changes whenever the openings do.
+    pub(super) fn id(&self) -> u64 {
+        self.openings.iter().fold(0, |id, opening| hash([id, opening.id()]))
     }
 
     /// The opening of the `pair`-th pair of games. None comes twice before all have come.

@@ -46,6 +46,7 @@ pub struct Referee {
     conditions: Conditions,
     /// Games by players, colour and moves.
     seen: HashSet<u64>,
+    book_id: u64,
     started: u64,
     finished: u64,
     planned: u64,
@@ -56,7 +57,16 @@ impl Referee {
     /// `planned` is the number of games in all, for the progress bar.
     pub fn new(conditions: Conditions, planned: u64) -> Self {
         let progress = Progress::new("eval", "games");
-        Self { conditions, seen: HashSet::new(), started: 0, finished: 0, planned, progress }
+        let book_id = conditions.book.id();
+        Self {
+            book_id,
+            conditions,
+            seen: HashSet::new(),
+            started: 0,
+            finished: 0,
+            planned,
+            progress,
+        }
     }
 
     /// Plays `games` from openings not used so far, each with both colours, and adds them to `played`.
@@ -88,7 +98,9 @@ impl Referee {
                 format!("{} against {}", played.results, names[1])
             });
         };
-        let key = |fixture: &Fixture| hash([pairing, fixture.id, max_plies.unwrap_or(0) as u64]);
+        let key = |fixture: &Fixture| {
+            hash([pairing, fixture.id, self.book_id, max_plies.unwrap_or(0) as u64])
+        };
         let mut recalled = HashSet::new();
         if let Some(log) = pgn.as_mut().filter(|log| log.has_earlier_games()) {
             for fixture in (first..self.started).map(fixture) {

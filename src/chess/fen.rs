@@ -21,14 +21,17 @@ pub fn fen(position: &Chess) -> String {
 
 /// Reads a FEN, with or without its counters, or an EPD line. Text after the position is ignored.
 pub fn parse_fen(text: &str) -> Result<ParsedFen> {
-    let separator = |c: char| c.is_whitespace() || "\"',;|\u{feff}".contains(c);
-    let words: Vec<&str> = text.split(separator).filter(|word| !word.is_empty()).collect();
+    let separator = |c: char| c.is_whitespace() || "\"'“”‘’`,;|[]\u{feff}".contains(c);
+    let is_heading = |word: &&str| word.trim_end_matches(':').eq_ignore_ascii_case("fen");
+    let words: Vec<&str> =
+        text.split(separator).filter(|word| !word.is_empty()).skip_while(is_heading).collect();
     ensure!(
         words.len() >= 2,
         "a FEN has a board and a side to move, as in \"8/8/4k3/8/8/4K3/4P3/8 w - - 0 1\""
     );
     let (fields, rest) = words.split_at(words.len().min(4));
-    let mut fields: Vec<String> = fields.iter().map(|&field| field.to_owned()).collect();
+    let mut fields: Vec<String> =
+        fields.iter().map(|field| field.replace(['–', '—'], "-")).collect();
     // Case matters only on the board and in the castling rights.
     fields.iter_mut().skip(1).step_by(2).for_each(|field| field.make_ascii_lowercase());
     let mut setup = Fen::from_ascii(fields.join(" ").as_bytes())?.into_setup();
@@ -95,6 +98,8 @@ mod tests {
             " \"7k/8/8/8/8/8/8/KQ6  B - -\t7 52\" ",
             "7k/8/8/8/8/8/8/KQ6 b - - bm Kg7; id \"x; y\"; hmvc 7; fmvn 52;",
             "7k/8/8/8/8/8/8/KQ6 b - - 7 52,a comment",
+            "FEN: “7k/8/8/8/8/8/8/KQ6 b – – 7 52”",
+            "[FEN \"7k/8/8/8/8/8/8/KQ6 b - - 7 52\"]",
         ] {
             assert_eq!(cleaned(text), clean, "{text}");
         }

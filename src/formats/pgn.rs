@@ -93,7 +93,7 @@ impl PgnGame {
         let unclosed =
             |what| Rejection::new("unreadable game", format!("a {what} is never closed"));
         let mut read = Self::from(Game::default());
-        let mut variations = 0usize;
+        let (mut variations, mut is_over) = (0usize, false);
         while let Some(&first) = text.as_bytes().first() {
             let mut length = 1;
             match first {
@@ -114,8 +114,16 @@ impl PgnGame {
                         _ if variations > 0 => {}
                         // What follows a null move is analysis, so the game is kept up to it.
                         word if NULL_MOVES.contains(&word) => break,
-                        word if RESULTS.contains(&word) && read.tags.get("Result").is_none() => {
-                            read.tags.push("Result", word)
+                        word if RESULTS.contains(&word) => {
+                            is_over = !read.game.moves().is_empty();
+                            if read.tags.get("Result").is_none() {
+                                read.tags.push("Result", word);
+                            }
+                        }
+                        word if is_over && looks_like_a_move(word) => {
+                            let detail =
+                                "it goes on after its result; begin each game on a new line";
+                            return Err(Rejection::new("unreadable game", detail));
                         }
                         word => read.take_word(word)?,
                     }

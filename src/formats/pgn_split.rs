@@ -39,7 +39,8 @@ impl Splitter {
             return None;
         }
         let opens_game = line.starts_with("[Event ");
-        let tag = is_tag(line) && (!self.in_comment || opens_game);
+        // A comment that is never closed ends where the next game's tags seem to begin.
+        let tag = is_tag(line) && (!self.in_comment || opens_game || self.after_blank);
         let starts_game = if tag {
             self.has_moves || opens_game && self.after_blank
         } else {

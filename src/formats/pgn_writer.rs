@@ -1,13 +1,15 @@
 //! Games as PGN.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use shakmaty::{Chess, Position};
 
+use super::input::BUFFER_BYTES;
 use super::pgn::RESULTS;
+use super::pgn_split::{is_first_move, is_tag};
 use crate::chess::{Ending, Game, fen, san};
 use crate::support::files;
 
@@ -110,7 +112,21 @@ pub struct PgnFile {
 
 impl PgnFile {
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self { file: files::open_exclusively(path)?, path: path.to_owned(), games: 0 })
+        let file = files::open_exclusively(path)?;
+        if file.metadata()?.is_file() {
+            let mut start = Vec::new();
+            (&file).take(BUFFER_BYTES as u64).read_to_end(&mut start)?;
+            let start = String::from_utf8_lossy(&start);
+            let mut lines = start.split(['\n', '\r', '\u{feff}']).map(str::trim);
+            let is_pgn =
+                start.trim().is_empty() || lines.any(|line| is_tag(line) || is_first_move(line));
+            ensure!(
+                is_pgn && !start.contains('\0'),
+                "{} is not plain PGN, so games cannot be added to it",
+                path.display()
+            );
+        }
+        Ok(Self { file, path: path.to_owned(), games: 0 })
     }
 
     pub fn path(&self) -> &Path {

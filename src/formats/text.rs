@@ -52,30 +52,28 @@ impl Format {
         }
     }
 
-    /// The piece that a line completes.
-    fn cut(&mut self, line: String, number: u64) -> Option<Piece> {
-        let text = match self {
+    /// Adds the pieces that a line completes.
+    fn cut(&mut self, line: String, number: u64, pieces: &mut Vec<Piece>) {
+        match self {
             Self::Pgn { splitter, games } => {
-                return Some(game(splitter.push(&line, number)?, games));
+                pieces.extend(splitter.push(&line, number).map(|text| game(text, games)))
             }
-            _ if line.starts_with('#') || line.trim_matches([',', ';', '"']).is_empty() => {
-                return None;
-            }
-            Self::Positions => Text::Position(line),
-            Self::Csv(rows) => Text::Row(rows.parse(&line).transpose()?),
-            Self::Labels => Text::Label(line),
-        };
-        Some(Piece { line: number, text })
+            _ if line.is_empty() || line.starts_with('#') => {}
+            Self::Csv(rows) => rows.cut(line, number, pieces),
+            _ if line.trim_matches([',', ';', '"']).is_empty() => {}
+            Self::Positions => pieces.push(Piece { line: number, text: Text::Position(line) }),
+            Self::Labels => pieces.push(Piece { line: number, text: Text::Label(line) }),
+        }
     }
 
-    /// The piece that the end of the text completes.
-    fn finish(&mut self, line: u64, is_cut_short: bool) -> Option<Piece> {
+    /// Adds those that the end of the text completes.
+    fn finish(&mut self, line: u64, is_cut_short: bool, pieces: &mut Vec<Piece>) {
         match self {
             Self::Pgn { splitter, games } if !is_cut_short || splitter.is_complete() => {
-                Some(game(splitter.finish()?, games))
+                pieces.extend(splitter.finish().map(|text| game(text, games)));
             }
-            Self::Csv(rows) => Some(Piece { line, text: Text::Row(Ok(rows.table.finish()?)) }),
-            _ => None,
+            Self::Csv(rows) => rows.finish(line, pieces),
+            _ => {}
         }
     }
 }
@@ -128,10 +126,10 @@ impl<R: BufRead> Cutter<'_, R> {
                 let fits = splitter.len() <= MAX_LINE_BYTES;
                 ensure!(fits, "{file}, line {number}: a game is longer than {limit} MB");
             }
-            pieces.extend(format.cut(line, number));
+            format.cut(line, number, pieces);
         };
         match &mut self.format {
-            Some(format) => pieces.extend(format.finish(self.lines.number(), end == End::CutShort)),
+            Some(format) => format.finish(self.lines.number(), end == End::CutShort, pieces),
             None if self.has_text => bail!(UnknownFormat(file.to_owned())),
             None if end == End::Whole => warn(format_args!("{file} is empty")),
             None => {}

@@ -135,12 +135,36 @@ fn a_faulty_opponent_is_counted_and_the_match_goes_on() {
             name,
             &format!("while read -r line; do case $line in {cases} esac; done"),
         );
-        sandbox.json(&format!("eval --opponent uci:./{name} --games 2"))["matches"][0].clone()
+        let command = format!("eval --opponent uci:./{name} --games 2 --pgn {name}.pgn --resume");
+        let (first, games) = (sandbox.json(&command), sandbox.read(&format!("{name}.pgn")));
+        // The second time, all of it comes from the file.
+        assert_eq!(sandbox.json(&command), first);
+        assert_eq!(sandbox.read(&format!("{name}.pgn")), games);
+        first["matches"][0].clone()
     };
     let illegal = play("illegal", "echo bestmove a1a1");
     assert!(illegal["opponent_fallbacks"].as_u64() > Some(2) && illegal["fallbacks"] == 0);
     let crashing = play("crashing", "exit");
     assert_eq!([&crashing["forfeits"], &crashing["wins"]], [2, 2]);
+}
+
+#[test]
+fn a_match_resumes_with_its_own_games_alone() {
+    let sandbox = Sandbox::new();
+    let games_after = |options: &str| {
+        let command = "eval --player random --opponent random --max-plies 30 --pgn games.pgn";
+        (
+            sandbox.json(&format!("{command} {options}"))["games"].as_u64().unwrap(),
+            sandbox.text("games.pgn").matches("[Event").count(),
+        )
+    };
+    assert_eq!(games_after("--games 4"), (4, 4));
+    assert_eq!(games_after("--games 6 --resume"), (6, 6));
+    assert_eq!(games_after("--games 6 --resume --seed 1"), (6, 12));
+    sandbox.write("book.epd", "7k/8/8/8/8/8/PPP5/RK6 w - -");
+    assert_eq!(games_after("--games 2 --resume --book book.epd"), (2, 14));
+    assert_eq!(games_after("--games 6 --resume"), (6, 14));
+    assert_eq!(games_after("--games 2"), (2, 16));
 }
 
 #[test]

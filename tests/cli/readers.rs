@@ -67,6 +67,7 @@ fn every_way_of_saving_games_gives_the_same_moves() {
         .collect();
     let packed = [
         latin_1,
+        format!("\u{feff}{GAMES}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         [compressed(first), compressed(second)].concat(),
         zipped(&[("a.PGN", first), ("readme.txt", "Enjoy."), ("b.pgn", second)]),
     ];
@@ -79,6 +80,61 @@ fn every_way_of_saving_games_gives_the_same_moves() {
             String::from_utf8_lossy(&bytes)
         );
         assert!(labels.iter().all(|label| label.score.is_none()));
+    }
+}
+
+#[test]
+fn a_long_file_is_read_in_order_on_any_number_of_threads() {
+    let sandbox = Sandbox::new();
+    let broken = GAMES.replace("d5", "d4");
+    let games = (0..4000).map(|at| if at % 1000 == 999 { &broken[..] } else { GAMES });
+    sandbox.write("GAMES.PGN.ZST", compressed(&games.collect::<Vec<_>>().join("\n")));
+    for threads in [1, 5] {
+        let command = format!(
+            "--threads {threads} tokenize GAMES.PGN.ZST -o shards --overwrite --validation 0"
+        );
+        let warnings = sandbox.succeed(&command, "").1;
+        let named = warnings
+            .lines()
+            .filter_map(|line| line.split_once("skipped game ")?.1.split(',').next());
+        assert_eq!(named.collect::<Vec<_>>(), ["2000", "4000", "6000", "8000"]);
+        let kept = |at| if at % 1000 == 999 { MOVES.trim_end_matches(" d2d4 d7d5") } else { MOVES };
+        assert!(
+            moves(&sandbox.shards("shards")[0])
+                == (0..4000).map(kept).collect::<Vec<_>>().join(" ")
+        );
+    }
+}
+
+#[test]
+fn a_game_or_row_that_runs_on_is_named_and_costs_no_other() {
+    let joined =
+        "1. e4 e5 1-0 1. d4 d5 0-1\n\n[Site \"a\"]\n1. e4 {open\n\n[Site \"b\"]\n1. c4 c5 *";
+    let rows = "white,moves,black\na,\"1. c4\n\nc5 {so, \"\"x\"\"}\n\",b\n\"c,1. e4,d\ne,1. d4,f\ng,\"1. e4";
+    for (text, kept, complaints) in [
+        (
+            joined,
+            "c2c4 c7c5",
+            ["line 1: skipped game 1, it goes on after", "line 3: skipped game 2, a comment"],
+        ),
+        (rows, "c2c4 c7c5 d2d4", ["line 6: skipped, a quote", "line 8: skipped, a quote"]),
+    ] {
+        let (labels, _, warnings) = read(text);
+        assert_eq!(moves(&labels), kept);
+        assert!(
+            warnings.lines().count() == 2 && complaints.iter().all(|each| warnings.contains(each)),
+            "{warnings}"
+        );
+    }
+}
+
+#[test]
+fn games_are_added_to_plain_pgn_alone() {
+    let sandbox = Sandbox::new();
+    for bytes in [compressed(GAMES), b"{\"fen\":\"\"}".to_vec()] {
+        sandbox.write("earlier", &bytes);
+        sandbox.fail("eval --opponent random --games 2 --pgn earlier", "is not plain PGN");
+        assert_eq!(sandbox.read("earlier"), bytes);
     }
 }
 

@@ -151,6 +151,27 @@ fn ctrl_c_saves_and_a_second_run_is_kept_out() {
 }
 
 #[test]
+fn a_config_and_a_checkpoint_may_be_saved_on_windows() {
+    let sandbox = with_shards();
+    let text = "\u{feff}# Für Anfänger\r\n[model]\r\nwidth = 32\r\n[train]\r\nsteps = 2\r\n";
+    sandbox.write("notepad.TOML", text);
+    sandbox.write(
+        "powershell.toml",
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+    );
+    for name in ["notepad.TOML", "powershell.toml"] {
+        let report = sandbox.json(&format!("train-sl --config {name} --data shards -o {name}.run"));
+        assert_eq!(report["steps"], 2);
+    }
+    let config = "notepad.TOML.run/best/config.json";
+    sandbox.write(config, format!("\u{feff}{}", sandbox.text(config).replace('\n', "\r\n")));
+    assert!(
+        sandbox.json(&format!("analyse --model notepad.TOML.run '{MATE_IN_ONE}'"))["move"]
+            .is_string()
+    );
+}
+
+#[test]
 fn accumulation_does_not_change_the_step() {
     let sandbox = with_shards();
     // Without dropout, whose masks are drawn for each slice.
