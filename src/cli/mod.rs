@@ -109,3 +109,32 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::CheckDevice(args) => args.run(&global),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    #[test]
+    fn every_command_in_the_manual_is_accepted() {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let pages = root.join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
+        let mut commands = 0;
+        for page in pages.filter(|path| path.is_file()).chain([root.join("README.md")]) {
+            let text = std::fs::read_to_string(&page).unwrap().replace("\\\n", " ");
+            // A shell would expand braces.
+            for line in
+                text.lines().filter(|line| line.starts_with("chessformer ") && !line.contains('{'))
+            {
+                let words = shlex::split(line).unwrap().into_iter();
+                let parsed = Cli::try_parse_from(
+                    words.take_while(|word| !["<", ">", "|"].contains(&&word[..])),
+                );
+                assert!(parsed.is_ok(), "{}: {line}", page.display());
+                commands += 1;
+            }
+        }
+        assert!(commands > 50);
+    }
+}

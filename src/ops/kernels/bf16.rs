@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use fearless_simd::Avx512;
 
-use super::product::Job;
 use super::simd::*;
+use super::tile::Job;
 
 /// A backward pass reads what the forward pass wrote long ago, and has left the near caches.
 const PREFETCH_FLOATS: usize = 1024;

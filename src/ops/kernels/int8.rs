@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use fearless_simd::{Avx2, Avx512, f32x8};
 
-use super::product::Job;
 use super::simd::*;
+use super::tile::Job;
 
 /// The proof that the processor has the instructions.
 #[derive(Clone, Copy)]

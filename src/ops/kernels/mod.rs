@@ -22,7 +22,8 @@ mod matmul;
 mod product;
 mod quantised;
 pub mod simd;
-mod tiles;
+mod small;
+mod tile;
 mod vectors;
 
 pub use boards::{Boards, SIDE, SQUARES};
@@ -32,5 +33,5 @@ pub use lookups::add_lookups;
 pub use matmul::{Matrix, Packed, multiply};
 pub use product::{Onto, Target};
 pub use quantised::Quantised;
-pub use tiles::{Strided, small_product, transpose};
+pub use small::{Strided, small_product, transpose};
 pub use vectors::{add, add_rows, add_scaled, softmax, sum_of_squares};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::product::Job;
+use super::tile::Job;
 
 #[derive(Clone, Copy)]
 pub enum Int8 {}
