@@ -68,7 +68,8 @@ impl Tokens {
     pub fn push(&mut self, position: &Chess) {
         let view = View { mover: position.turn(), occupied: position.board().occupied() };
         let first_piece = self.among_pieces.keys.rows() as u32;
-        let control = Control::new(position.board());
+        let (control, moves) = (Control::new(position.board()), position.legal_moves());
+        self.reserve(view.occupied.count(), moves.len());
         let pinned = control.pinned();
         for (index, square) in view.occupied.into_iter().enumerate() {
             let piece = position.board().piece_at(square).expect("the square is occupied");
@@ -84,7 +85,7 @@ impl Tokens {
         view.close(&mut self.among_pieces);
 
         let before = control;
-        for (index, legal) in position.legal_moves().into_iter().enumerate() {
+        for (index, legal) in moves.iter().copied().enumerate() {
             let mut next = position.clone();
             next.play_unchecked(legal);
             let (control, to) = (Control::new(next.board()), destination(legal));
@@ -102,6 +103,22 @@ impl Tokens {
             self.moves.push(legal);
         }
         view.close(&mut self.moves_to_pieces);
+    }
+
+    /// Or a single position would grow each list several times.
+    fn reserve(&mut self, pieces: usize, moves: usize) {
+        const USUAL_FEATURES: usize = 16;
+        const USUAL_LINKS: usize = 8;
+        self.piece_ids.reserve(pieces * USUAL_FEATURES);
+        self.move_ids.reserve(moves * USUAL_FEATURES);
+        self.movers.reserve(moves);
+        self.moves.reserve(moves);
+        for (pairing, queries) in
+            [(&mut self.among_pieces, pieces), (&mut self.moves_to_pieces, moves)]
+        {
+            pairing.geometry.query_codes.reserve(queries);
+            pairing.geometry.links.reserve(queries * USUAL_LINKS);
+        }
     }
 
     /// Each move with the others of its position, biased by the offset between their destinations.

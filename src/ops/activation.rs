@@ -93,6 +93,10 @@ impl Op for Gelu {
     fn forward(&self, values: &Values, memo: &mut Buffer) -> Buffer {
         let x = &values[self.0];
         let mut y = Buffer::dirty(x.len());
+        if values.is_rough {
+            rough_gelu(&mut y, x);
+            return y;
+        }
         if values.needs_memos {
             *memo = Buffer::dirty(x.len());
         }
@@ -119,6 +123,21 @@ impl Op for Gelu {
         vectorised!(_ => dy.iter_mut().zip(memo).for_each(|(dy, slope)| *dy *= slope));
         gradients.add(self.0, dy);
     }
+}
+
+/// Within 2e-4, for under half the work: an odd polynomial that reaches one half at 4.
+fn rough_gelu(y: &mut [f32], x: &[f32]) {
+    const SERIES: [f32; 6] =
+        [-1.588_85e-6, 4.776_431e-5, -8.121_912e-4, 8.763_705e-3, -6.455_443e-2, 0.397_870_27];
+    vectorised!(simd => for at in steps(x.len()) {
+        let x = load(simd, &x[at..]);
+        let near = x.max(splat(simd, -4.0)).min(splat(simd, 4.0));
+        let (square, mut series) = (near * near, splat(simd, 2.258_867e-8));
+        for coefficient in SERIES {
+            series = series.mul_add(square, coefficient);
+        }
+        store(x * near.mul_add(series, 0.5), &mut y[at..]);
+    });
 }
 
 /// `silu(gate) * up` with dropout, from rows that hold `gate` and then `up`.

@@ -156,6 +156,8 @@ pub struct Values<'a> {
     pub(super) results: Vec<Buffer>,
     /// Otherwise no backward pass follows, and an operation may leave its memo out.
     pub(super) needs_memos: bool,
+    /// The products are in int8, which an error of a few parts in ten thousand is lost in.
+    pub(super) is_rough: bool,
     /// Idle threads may take part in a product.
     pub(super) is_shared: bool,
 }

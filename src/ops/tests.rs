@@ -131,6 +131,21 @@ fn linear_in_int8_is_close_and_the_same_for_a_row_among_any_others() {
 }
 
 #[test]
+fn the_gelu_of_int8_is_close_everywhere() {
+    let Ok(int8) = Compute::new(DeviceChoice::Cpu, Precision::Int8) else { return };
+    let layout = Layout::default();
+    let [exact, rough] = [Compute::REFERENCE, int8].map(|compute| {
+        let mut graph = Graph::new(&layout, None);
+        let values = (-2000..2000).map(|step| step as f32 / 100.0).collect();
+        let x = graph.apply(Input { values, cols: 1 });
+        let y = graph.apply(Gelu(x));
+        graph.output(y);
+        compute.load(&layout, Vec::new()).unwrap().evaluate(&[graph]).unwrap().remove(0).remove(0)
+    });
+    assert!(exact.iter().zip(rough).all(|(exact, rough)| (exact - rough).abs() < 3e-4));
+}
+
+#[test]
 fn a_node_with_several_readers() {
     check(&[(20, 32), (32, 32), (1, 32)], |g, n| {
         let x = g.apply(Gelu(n[0]));

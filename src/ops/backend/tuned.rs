@@ -72,9 +72,9 @@ fn outputs(graph: &Graph, values: &Values) -> Outputs {
 }
 
 /// Each result is freed after its last reader, so that the next ones find its memory in the cache.
-fn forward(graph: &Graph, weights: &[Weight], is_shared: bool) -> Outputs {
+fn forward(graph: &Graph, weights: &[Weight], is_rough: bool, is_shared: bool) -> Outputs {
     let results = Vec::with_capacity(graph.ops.len());
-    let mut values = Values { weights, results, needs_memos: false, is_shared };
+    let mut values = Values { weights, results, needs_memos: false, is_rough, is_shared };
     let inputs: Vec<_> = graph.ops.iter().map(|op| op.inputs()).collect();
     let mut readers = vec![0u32; weights.len() + graph.ops.len()];
     inputs.iter().flatten().chain(&graph.outputs).for_each(|node| readers[node.id] += 1);
@@ -94,7 +94,8 @@ fn forward(graph: &Graph, weights: &[Weight], is_shared: bool) -> Outputs {
 
 fn forward_and_backward(graph: &Graph, weights: &[Weight], gradients: &mut Gradients) -> Outputs {
     let results = Vec::with_capacity(graph.ops.len());
-    let mut values = Values { weights, results, needs_memos: true, is_shared: false };
+    let mut values =
+        Values { weights, results, needs_memos: true, is_rough: false, is_shared: false };
     let mut memos = Vec::with_capacity(graph.ops.len());
     for op in &graph.ops {
         let mut memo = Buffer::default();
@@ -133,7 +134,10 @@ impl Backend for Tuned {
 
     fn evaluate(&self, graphs: &[Graph]) -> Result<Vec<Outputs>> {
         let is_shared = self.is_large && graphs.len() < rayon::current_num_threads();
-        Ok(graphs.par_iter().map(|graph| forward(graph, &self.weights, is_shared)).collect())
+        Ok(graphs
+            .par_iter()
+            .map(|graph| forward(graph, &self.weights, self.int8.is_some(), is_shared))
+            .collect())
     }
 
     fn accumulate(&mut self, graphs: &[Graph], at_once: usize) -> Result<Vec<Outputs>> {
