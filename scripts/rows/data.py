@@ -63,7 +63,9 @@ def compare_pgn(bench: Bench) -> None:
             "games.epd",
             str(bench.games),
         ]
-        return positions / seconds_of(lambda: subprocess.run(command, cwd=bench.folder, capture_output=True, check=True))
+        return positions / seconds_of(
+            lambda: subprocess.run(command, cwd=bench.folder, capture_output=True, check=True)
+        )
 
     bench.report("PGN to shards", "python-chess, packing in memory", [ours, python])
     bench.report("PGN to shards", "pgn-extract, writing EPD", [ours, extract])
