@@ -10,7 +10,7 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 
 /// Reads the rows of one file.
 pub struct CsvRows {
-    csv: Box<csv_core::Reader>,
+    csv: csv_core::Reader,
     table: Table,
     columns: usize,
     /// The lines of a row whose last cell has not closed its quote, and the first one's number.
@@ -21,7 +21,7 @@ impl CsvRows {
     /// A reader for the file that `line` begins, if that is a known header or a row of puzzles.
     pub fn recognise(line: &str) -> Option<Self> {
         SEPARATORS.into_iter().find_map(|separator| {
-            let mut csv = Box::new(csv_core::ReaderBuilder::new().delimiter(separator).build());
+            let mut csv = csv_core::ReaderBuilder::new().delimiter(separator).build();
             let fields = split(&mut csv, line)?;
             let is_puzzle = fields.len() > 2 && fields[1].matches('/').count() == 7;
             let table =

@@ -33,7 +33,7 @@ impl std::fmt::Display for UnknownFormat {
 enum Format {
     Pgn { splitter: Splitter, games: u64 },
     Positions,
-    Csv(CsvRows),
+    Csv(Box<CsvRows>),
     Labels,
 }
 
@@ -46,7 +46,7 @@ impl Format {
         } else if is_tag(line) || is_first_move(line) {
             Some(Self::Pgn { splitter: Splitter::default(), games: 0 })
         } else if let Some(rows) = CsvRows::recognise(line) {
-            Some(Self::Csv(rows))
+            Some(Self::Csv(Box::new(rows)))
         } else {
             (first_word.matches('/').count() >= 6).then_some(Self::Positions)
         }
