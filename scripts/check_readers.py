@@ -5,8 +5,8 @@
     python3 scripts/check_readers.py games.pgn more.pgn.zst
 
 Ours are taken from the shards that `tokenize` writes. python-chess is made to leave out what we do:
-variants, games with an illegal move, and what follows a null move. pgn-extract must give each of the
-games that are left.
+variants, games with an illegal move, and what follows a null move. pgn-extract must give each of
+the games that are left.
 """
 
 import io
