@@ -43,7 +43,6 @@ def speed(calls: list[Callable[[], object]], size: int, seconds: float) -> float
     return passes * len(calls) * size / (time.perf_counter() - started)
 
 
-@torch.no_grad()
 def compare_batches(model: Model, size: int) -> None:
     bench, args = model.bench, model.bench.args
     batches = [collate(batch, "cpu") for batch in model.batches(size)]
@@ -108,5 +107,6 @@ def compare_batches(model: Model, size: int) -> None:
 
 def compare_inference(model: Model) -> None:
     for size in BATCHES:
-        compare_batches(model, size)
+        with torch.no_grad():
+            compare_batches(model, size)
         torch.compiler.reset()

@@ -42,7 +42,7 @@ def varying_axes(twin: Twin, batches: list[Batch]) -> list[list[int]]:
 
 def eager(twin: Twin) -> Runtime:
     network = Network(twin)
-    return lambda batch: functools.partial(network, network.inputs(batch))
+    return lambda batch: functools.partial(network.forward, network.inputs(batch))
 
 
 def compiled(twin: Twin, batches: list[Batch]) -> Runtime:
