@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +29,16 @@ def seconds_of(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def passes_a_second(calls: Sequence[Callable[[], object]], seconds: float) -> float:
+    """Over whole passes through the calls, of which there is at least one."""
+    started, passes = time.perf_counter(), 0
+    while passes == 0 or time.perf_counter() - started < seconds:
+        for call in calls:
+            call()
+        passes += 1
+    return passes / (time.perf_counter() - started)
 
 
 def gigabytes(max_rss: int) -> float:

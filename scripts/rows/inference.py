@@ -4,7 +4,6 @@ import functools
 import itertools
 import random
 import sys
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import twins
 from twins import runtimes
 from twins.base import collate
 
+from .bench import passes_a_second
 from .model import CHECKED, NAMES, Model, cpu_dtypes
 
 BATCHES = (1, 64)
@@ -35,12 +35,7 @@ def distinct_fens(games: Path) -> list[str]:
 
 def speed(calls: list[Callable[[], object]], size: int, seconds: float) -> float:
     """Positions a second, over whole passes."""
-    started, passes = time.perf_counter(), 0
-    while passes == 0 or time.perf_counter() - started < seconds:
-        for call in calls:
-            call()
-        passes += 1
-    return passes * len(calls) * size / (time.perf_counter() - started)
+    return passes_a_second(calls, seconds) * len(calls) * size
 
 
 def compare_batches(model: Model, size: int) -> None:

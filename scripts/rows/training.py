@@ -5,7 +5,6 @@ import math
 import multiprocessing
 import resource
 import sys
-import time
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +14,7 @@ import twins
 from twins.base import Batch, Json, collate
 from twins.trainer import Setting, Trainer
 
-from .bench import gigabytes, print_row, seconds_of
+from .bench import gigabytes, passes_a_second, print_row, seconds_of
 from .model import Model, cpu_dtypes
 
 # From this many parameters, making and saving the model would be most of a short run.
@@ -42,13 +41,7 @@ class Peer:
         """Positions a second, over whole passes."""
         wait = getattr(torch, self.device.partition(":")[0]).synchronize
         wait()
-        started, passes = time.perf_counter(), 0
-        while passes == 0 or time.perf_counter() - started < seconds:
-            for step in steps:
-                step()
-            wait()
-            passes += 1
-        return passes * sum(map(len, self.batches)) / (time.perf_counter() - started)
+        return passes_a_second([*steps, wait], seconds) * sum(map(len, self.batches))
 
     def peak_gigabytes(self, setting: Setting) -> float:
         """For a process of its own."""

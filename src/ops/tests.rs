@@ -47,6 +47,12 @@ fn graph_of(layout: &Layout, build: impl Fn(&mut Graph) -> Node) -> Graph {
     graph
 }
 
+/// One node of a graph, from a forward pass alone.
+fn value_of(compute: &Compute, layout: &Layout, mut graph: Graph, node: Node) -> Outputs {
+    graph.output(node);
+    compute.load(layout, layout.initial_weights(1)).unwrap().evaluate(&[graph]).unwrap().remove(0)
+}
+
 #[track_caller]
 fn assert_close(found: &[Vec<f32>], expected: &[Vec<f32>], tolerance: f32, what: &str) {
     assert_eq!(found.len(), expected.len());
@@ -114,13 +120,7 @@ fn linear_in_int8_is_close_and_the_same_for_a_row_among_any_others() {
             let mut graph = Graph::new(&layout, None);
             let [x, onto] = [n[0], n[3]].map(|all| graph.apply(Gather::rows(all, kept.clone())));
             let y = graph.apply(Linear { x, weight: n[1], bias: Some(n[2]), onto: Some(onto) });
-            graph.output(y);
-            compute
-                .load(&layout, layout.initial_weights(1))
-                .unwrap()
-                .evaluate(&[graph])
-                .unwrap()
-                .remove(0)
+            value_of(compute, &layout, graph, y)
         };
         let [exact, rounded] =
             [&Compute::REFERENCE, &int8].map(|compute| run(compute, (0..rows as u32).collect()));
@@ -139,8 +139,7 @@ fn the_gelu_of_int8_is_close_everywhere() {
         let values = (-2000..2000).map(|step| step as f32 / 100.0).collect();
         let x = graph.apply(Input { values, cols: 1 });
         let y = graph.apply(Gelu(x));
-        graph.output(y);
-        compute.load(&layout, Vec::new()).unwrap().evaluate(&[graph]).unwrap().remove(0).remove(0)
+        value_of(&compute, &layout, graph, y).remove(0)
     });
     assert!(exact.iter().zip(rough).all(|(exact, rough)| (exact - rough).abs() < 3e-4));
 }
@@ -380,13 +379,7 @@ fn attention_weights_agree_and_add_up_to_one() {
             mask: None,
         });
         let weights = graph.last_attention_weights().unwrap();
-        graph.output(weights);
-        compute
-            .load(&layout, layout.initial_weights(1))
-            .unwrap()
-            .evaluate(&[graph])
-            .unwrap()
-            .remove(0)
+        value_of(&compute, &layout, graph, weights)
     });
     assert_close(&found, &expected, F32_TOLERANCE, "weights");
     assert!(found[0].chunks(7).all(|row| (row.iter().sum::<f32>() - 1.0).abs() < 1e-5));

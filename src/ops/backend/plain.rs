@@ -1,8 +1,5 @@
 //! Runs the plain definitions with candle, on Metal or, as a reference, on the CPU.
 
-use std::cell::RefCell;
-use std::collections::HashSet;
-
 use anyhow::{Result, ensure};
 use candle_core::{DType, Device, Tensor, Var};
 
@@ -45,24 +42,15 @@ impl Plain {
         })
     }
 
-    /// Every node, and the ids of those that an operation read.
-    fn forward(
-        &self,
-        graph: &Graph,
-        weight: impl Fn(&Var) -> Tensor,
-    ) -> Result<(Vec<Tensor>, HashSet<usize>)> {
+    fn forward(&self, graph: &Graph, weight: impl Fn(&Var) -> Tensor) -> Result<Vec<Tensor>> {
         let mut nodes: Vec<_> = self.weights.iter().map(weight).collect();
-        let read = RefCell::new(HashSet::new());
         let (device, product_type) = (&self.device, self.product_type);
         for op in &graph.ops {
-            let fetch = &|node: Node| {
-                read.borrow_mut().insert(node.id);
-                Ok(nodes[node.id].clone())
-            };
+            let fetch = &|node: Node| Ok(nodes[node.id].clone());
             let result = op.plain(&Tensors { fetch, device, product_type })?;
             nodes.push(result);
         }
-        Ok((nodes, read.into_inner()))
+        Ok(nodes)
     }
 
     fn prepare_moments(&mut self) -> Result<()> {
@@ -95,7 +83,7 @@ impl Backend for Plain {
     fn evaluate(&self, graphs: &[Graph]) -> Result<Vec<Outputs>> {
         let run = |graph: &Graph| {
             // Detached weights keep candle from recording the pass.
-            let (tensors, _) = self.forward(graph, |weight| weight.detach())?;
+            let tensors = self.forward(graph, |weight| weight.detach())?;
             graph.outputs.iter().map(|&node| download(&tensors[node.id])).collect()
         };
         graphs.iter().map(run).collect()
@@ -106,7 +94,7 @@ impl Backend for Plain {
             self.gradients = self.zeros()?;
         }
         let run = |graph: &Graph| {
-            let (tensors, read) = self.forward(graph, |weight| weight.as_tensor().clone())?;
+            let tensors = self.forward(graph, |weight| weight.as_tensor().clone())?;
             let mut objective = Tensor::new(0f32, &self.device)?;
             for &(node, weight) in &graph.objective {
                 objective = (objective + (tensors[node.id].sum_all()? * f64::from(weight))?)?;
@@ -123,7 +111,8 @@ impl Backend for Plain {
                     self.gradients[index] = (&self.gradients[index] + gradient.detach())?;
                 } else {
                     // Some of candle's operations cut the gradient without a word.
-                    ensure!(!read.contains(&index), "{} got no gradient", parameter.parts[0].0);
+                    let is_read = graph.ops.iter().any(|op| op.inputs().contains(&parameter.node));
+                    ensure!(!is_read, "{} got no gradient", parameter.parts[0].0);
                 }
             }
             graph.outputs.iter().map(|&node| download(&tensors[node.id])).collect()

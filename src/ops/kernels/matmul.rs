@@ -1,6 +1,6 @@
 //! Products of whole matrices.
 
-use super::product::{Arithmetic, Factor, GROUP, Product, Run};
+use super::product::{Arithmetic, Factor, Product, Run};
 use super::simd::LANES;
 use super::{Format, Strided, Target, transpose};
 use crate::ops::buffer::Buffer;
@@ -72,7 +72,7 @@ impl Packed {
     }
 
     pub(super) fn factor(&self) -> Factor<'_> {
-        Factor { slots: &self.strips, inner: LANES, outer: [1, GROUP, self.depth() * LANES] }
+        Factor::strips(&self.strips, self.depth())
     }
 }
 

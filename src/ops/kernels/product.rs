@@ -31,6 +31,11 @@ impl<'a> Factor<'a> {
         Self { slots, inner, outer: [outer, GROUP * outer, LANES * outer] }
     }
 
+    /// For `[strip][slot][sixteen columns]`, with `depth` slots in a strip.
+    pub fn strips(slots: &'a [f32], depth: usize) -> Self {
+        Self { slots, inner: LANES, outer: [1, GROUP, depth * LANES] }
+    }
+
     #[inline(always)]
     pub fn start(&self, at: usize) -> usize {
         let [one, eight, sixteen] = self.outer;

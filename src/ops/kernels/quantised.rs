@@ -1,7 +1,7 @@
 //! Products in int8, for inference. Each row of either matrix has a scale of its own, so a
 //! position's result does not depend on those beside it.
 
-use super::product::{Arithmetic, Factor, GROUP, Product, Run, Scales};
+use super::product::{Arithmetic, Factor, Product, Run, Scales};
 use super::simd::*;
 use super::{Int8, Strided, Target, transpose};
 use crate::ops::buffer::Buffer;
@@ -53,7 +53,7 @@ impl Quantised {
             rows: rows.len(),
             cols: self.outputs,
             left: Factor::strided(&slots, len, 1),
-            right: Factor { slots: &self.strips, inner: LANES, outer: [1, GROUP, len * LANES] },
+            right: Factor::strips(&self.strips, len),
             runs: &[&[Run { left: 0, right: 0, len }]],
         }
         .write(target);
