@@ -111,7 +111,8 @@ class Browser(SandboxTest):
             if board.is_game_over():
                 break
         self.expect_status("Black wins by checkmate. 0-1")
-        expect(self.page.locator("square.check")).to_be_visible()
+        # The board keeps the marks of earlier moves, hidden.
+        expect(self.page.locator("square.check:visible")).to_have_count(1)
         self.page.reload()
         self.expect_board(board)
 
@@ -119,7 +120,7 @@ class Browser(SandboxTest):
         board = chess.Board("r3k3/3p3P/8/4P3/8/8/8/4K2R w Kq - 0 1")
         self.new_game(board.fen(), humanColor="both")
         self.page.mouse.click(*self.point("e5"))
-        expect(self.page.locator("square.move-dest")).to_have_count(1)
+        expect(self.page.locator("square.move-dest:visible")).to_have_count(1)
         # The king is dropped on its rook the second time.
         for uci in ["e1g1", "e8a8", "g1g2", "d7d5", "e5d6", "c8b8"]:
             self.click(uci)
@@ -174,7 +175,7 @@ class Browser(SandboxTest):
         )
         self.page.hover("#candidates tr:first-child")
         expect(arrows).to_have_count(1)
-        expect(self.page.locator("square.gaze-4").first).to_be_visible()
+        expect(self.page.locator("square.gaze-4:visible").first).to_be_visible()
         self.page.uncheck("#shows-thoughts")
         self.page.reload()
         self.expect_status("Your move.")
