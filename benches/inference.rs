@@ -5,7 +5,7 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use chessformer::arena::self_play;
+use chessformer::arena::{Starts, self_play};
 use chessformer::engine::{Evaluator, NeuralPlayer, SearchOptions};
 use chessformer::model::Checkpoint;
 use chessformer::ops::{Compute, DeviceChoice, Precision};
@@ -18,7 +18,13 @@ fn main() -> Result<()> {
     let compute = Compute::new(DeviceChoice::Auto, Precision::Auto)?;
     let sampling = SearchOptions { temperature: 1.0, ..SearchOptions::default() };
     let mut situations = Vec::new();
-    for game in self_play(&mut NeuralPlayer::open(model, sampling, &compute)?, GAMES, 0) {
+    for game in self_play(
+        &mut NeuralPlayer::open(model, sampling, &compute)?,
+        GAMES,
+        Starts::default(),
+        None,
+        0,
+    ) {
         let game = game?;
         situations.extend((0..game.moves().len()).map(|ply| game.situation_at(ply)));
     }

@@ -12,6 +12,7 @@ mod rating;
 mod referee;
 mod self_play;
 mod sprt;
+mod starts;
 pub mod tournament;
 
 pub use game_log::GameLog;
@@ -22,3 +23,4 @@ pub use rating::{Rating, Results};
 pub use referee::{Conditions, MatchResult, Referee};
 pub use self_play::{practise, self_play};
 pub use sprt::{Sprt, Verdict};
+pub use starts::Starts;

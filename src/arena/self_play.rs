@@ -3,7 +3,7 @@
 use anyhow::Result;
 use shakmaty::{ByColor, Color};
 
-use super::{Fixture, Results, play_games};
+use super::{Fixture, Results, Starts, play_games};
 use crate::chess::Game;
 use crate::engine::Player;
 use crate::support::interrupt;
@@ -47,19 +47,23 @@ pub fn practise(
     Ok(results)
 }
 
-/// `count` games from the initial position, made as they are asked for. Their variety comes from
-/// the player's own randomness, so no opening of a match is favoured.
+/// `count` games, made as they are asked for. Their variety comes from `starts` and the player's own
+/// randomness, so no opening of a match is favoured.
 pub fn self_play(
     player: &mut dyn Player,
     count: u64,
+    starts: Starts,
+    max_plies: Option<usize>,
     seed: u64,
 ) -> impl Iterator<Item = Result<Game>> {
     let mut ready = Vec::new();
     (0..count).filter_map(move |number| {
+        let started =
+            |number| Fixture { game: starts.game(number), max_plies, ..fixture(seed, number) };
         if ready.is_empty() {
             let played = play_games(
                 &mut [&mut *player],
-                (number..count.min(number + WAVE)).map(|number| fixture(seed, number)),
+                (number..count.min(number + WAVE)).map(started),
                 |finished| {
                     ready.push(finished.fixture);
                     Ok(())

@@ -60,6 +60,15 @@ impl Label {
         Self { situation, game, best, score, ranked }
     }
 
+    /// A puzzle's solution comes from a far deeper search. Where the teacher neither finds it nor
+    /// mates at once, its scores are wrong too, and the move alone is left.
+    pub fn overruled_by(self, solution: Move) -> Self {
+        if self.best == Some(solution) || self.score == Some(Score::Mate(1)) {
+            return self;
+        }
+        Self { best: Some(solution), score: None, ranked: Vec::new(), ..self }
+    }
+
     /// The position after one of the teacher's lines, with that line's score, unless play ends there.
     pub fn after_line(&self, line: usize) -> Option<Self> {
         let (legal, score) = *self.ranked.get(line)?;

@@ -1,15 +1,16 @@
 use std::num::NonZeroU64;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 
 use super::options::{Global, MAX_THREADS, share};
 use super::output::{print, quoted, suggest, with_remarks};
-use crate::arena::self_play;
+use crate::arena::{Starts, self_play};
 use crate::data::Selection;
-use crate::data::annotate::{Options, annotate};
-use crate::engine::PlayerSpec;
+use crate::data::annotate::{Options, Sieve, annotate};
+use crate::engine::{Player, PlayerSpec, doubted};
 use crate::formats::Inputs;
 use crate::stockfish::{Budget, locate};
 use crate::support::interrupt;
@@ -22,7 +23,9 @@ use crate::support::progress::{count, duration, note};
 #[command(after_help = "\
 Examples:
   chessformer annotate games.pgn.zst -o labels.jsonl.zst --limit 100000
-  chessformer annotate --self-play 500 -o labels.jsonl")]
+  chessformer annotate --self-play 500 -o labels.jsonl
+  chessformer annotate --self-play 9000 --from puzzles.csv --plies 8 --doubts -o doubts.jsonl")]
+#[command(group = clap::ArgGroup::new("playing").args(["self_play", "doubts"]).multiple(true))]
 pub struct Args {
     /// PGN, FEN or EPD lists, Parquet or CSV: a file, an https:// URL, hf:OWNER/NAME:SPLIT, or - for
     /// standard input
@@ -58,12 +61,21 @@ pub struct Args {
     /// Also play this many games, and label their positions
     #[arg(long, value_name = "GAMES")]
     self_play: Option<u64>,
-    /// Who plays those games
+    /// Start those games from positions of this file, drawn at random
+    #[arg(long, value_name = "FILE", requires = "self_play")]
+    from: Option<PathBuf>,
+    /// End those games after this many half-moves
+    #[arg(long, value_name = "N", requires = "self_play")]
+    plies: Option<usize>,
+    /// Label mostly the positions in which the player's network is unsure of its move
+    #[arg(long)]
+    doubts: bool,
+    /// Who plays those games, and whose doubts count
     #[arg(
         long,
         value_name = "PLAYER",
         default_value = "model:builtin,temperature=0.8",
-        requires = "self_play"
+        requires = "playing"
     )]
     player: PlayerSpec,
     /// Label only part I of N, counted from 1; the parts share no position
@@ -83,10 +95,20 @@ fn part(text: &str) -> Result<(u64, u64)> {
     Ok((part - 1, parts))
 }
 
+fn doubts_of(player: &dyn Player, seed: u64) -> Result<Sieve> {
+    let network = player.network().map(Arc::clone);
+    let network = network
+        .with_context(|| format!("--doubts needs a network, and {} has none", player.name()))?;
+    Ok(Box::new(move |situations| doubted(&network, situations, seed)))
+}
+
 impl Args {
     pub fn run(self, global: &Global) -> Result<()> {
         let inputs = Inputs::new(&self.inputs)?;
         let Self { min_elo, sample, random_moves, part, seed, .. } = self;
+        let start = || self.player.start(&global.resources(&global.compute()?.quickest()));
+        let mut player = (self.self_play.is_some() || self.doubts).then(start).transpose()?;
+        let doubter = player.as_deref().filter(|_| self.doubts);
         let options = Options {
             output: self.output,
             engine: locate(global.engine.as_deref())?,
@@ -97,13 +119,14 @@ impl Args {
             workers: self.workers.map_or(global.threads(), usize::from),
             limit: self.limit.map(NonZeroU64::get),
             selection: Selection { min_elo, sample, random_moves, part, seed },
+            sieve: doubter.map(|player| doubts_of(player, seed)).transpose()?,
         };
         interrupt::listen()?;
-        let report = match self.self_play {
-            Some(games) => {
-                let mut player =
-                    self.player.start(&global.resources(&global.compute()?.quickest()))?;
-                annotate(&inputs, self_play(&mut *player, games, seed), &options)?
+        let report = match self.self_play.zip(player.as_deref_mut()) {
+            Some((games, player)) => {
+                let starts = self.from.map(|path| Starts::read(&path, games, seed)).transpose()?;
+                let games = self_play(player, games, starts.unwrap_or_default(), self.plies, seed);
+                annotate(&inputs, games, &options)?
             }
             None => annotate(&inputs, std::iter::empty(), &options)?,
         };

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::selection::{Candidate, Selection, Selector};
 use super::teachers::Teachers;
-use crate::chess::{Game, Label, fen, position_key};
+use crate::chess::{Game, Label, Situation, fen, position_key};
 use crate::formats::{Annotation, Inputs, LabelFile, Tally};
 use crate::stockfish::Budget;
 use crate::support::interrupt;
@@ -30,6 +30,7 @@ pub struct Options {
     /// The number of labels that the output should hold.
     pub limit: Option<u64>,
     pub selection: Selection,
+    pub sieve: Option<Sieve>,
 }
 
 #[derive(Debug, Serialize)]
@@ -40,6 +41,9 @@ pub struct Report {
     /// The labels that the output already held.
     pub resumed_from: u64,
 }
+
+/// Says of each position whether it is worth a label.
+pub type Sieve = Box<dyn Fn(&[&Situation]) -> Result<Vec<bool>>>;
 
 /// Labels the positions of `inputs` and then of `games`, skipping those that the output has.
 pub fn annotate(
@@ -81,8 +85,9 @@ pub fn annotate(
     Ok(Report { tally, resumed_from })
 }
 
-struct Job {
+struct Job<'a> {
     selector: Selector,
+    sieve: Option<&'a Sieve>,
     teachers: Teachers<Candidate>,
     file: LabelFile,
     /// Positions that an earlier run labelled, until the input reaches them again.
@@ -97,8 +102,8 @@ struct Job {
     resumed_from: u64,
 }
 
-impl Job {
-    fn start(options: &Options) -> Result<Self> {
+impl<'a> Job<'a> {
+    fn start(options: &'a Options) -> Result<Self> {
         let teachers =
             Teachers::start(&options.engine, options.budget, options.lines, options.workers)?;
         let (mut done, mut written) = (HashSet::new(), 0);
@@ -122,6 +127,7 @@ impl Job {
         }
         Ok(Self {
             selector: Selector::new(options.selection.clone()),
+            sieve: options.sieve.as_ref(),
             teachers,
             file,
             done,
@@ -137,21 +143,25 @@ impl Job {
 
     fn take(
         &mut self,
-        candidates: Vec<Candidate>,
+        mut candidates: Vec<Candidate>,
         share_read: Option<f64>,
         tally: &mut Tally,
     ) -> Result<ControlFlow<()>> {
+        candidates
+            .retain(|candidate| !self.done.remove(&position_key(&candidate.situation.position)));
+        if let Some(sieve) = self.sieve {
+            let situations: Vec<_> =
+                candidates.iter().map(|candidate| &candidate.situation).collect();
+            let mut verdicts = sieve(&situations)?.into_iter();
+            candidates.retain(|_| verdicts.next() == Some(true));
+        }
         for candidate in candidates {
-            let position = candidate.0.position.clone();
-            if self.done.remove(&position_key(&position)) {
-                continue;
-            }
             if self.must_stop() {
                 break;
             }
             let first = self.share_read.map(|(first, _)| first);
             self.share_read = share_read.map(|now| (first.unwrap_or(now), now));
-            self.teachers.ask(position, candidate);
+            self.teachers.ask(candidate.situation.position.clone(), candidate);
             // Near the limit every answer is awaited, since a failure leaves room for one more.
             while self.teachers.pending() as u64 >= self.room().max(1) && !interrupt::requested() {
                 self.write_next(tally)?;
@@ -169,7 +179,7 @@ impl Job {
     }
 
     fn write_next(&mut self, tally: &mut Tally) -> Result<()> {
-        let Some(((situation, game), answer)) = self.teachers.answer() else {
+        let Some((Candidate { situation, game, solution }, answer)) = self.teachers.answer() else {
             return Ok(());
         };
         let analysis = match answer {
@@ -185,6 +195,10 @@ impl Job {
             }
         };
         let label = Label::of_lines(situation, game, analysis.ranked);
+        let label = match solution {
+            Some(solution) => label.overruled_by(solution),
+            None => label,
+        };
         let teacher = Some(self.teachers.name().to_owned());
         self.file.write(&Annotation { label, depth: Some(analysis.depth), teacher })?;
         self.failures_in_a_row = 0;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use rand::seq::IndexedRandom;
-use shakmaty::Position;
+use shakmaty::{Move, Position};
 
 use crate::chess::{Game, Situation, has_legal_move, position_key};
 use crate::formats::{Item, Tally};
@@ -25,8 +25,19 @@ pub struct Selection {
     pub seed: u64,
 }
 
-/// A position to label, and the game that it came from.
-pub(super) type Candidate = (Situation, Option<u64>);
+/// A position to label.
+pub(super) struct Candidate {
+    pub situation: Situation,
+    /// The game or puzzle that it came from.
+    pub game: Option<u64>,
+    pub solution: Option<Move>,
+}
+
+impl Candidate {
+    fn new(situation: Situation, game: Option<u64>) -> Self {
+        Self { situation, game, solution: None }
+    }
+}
 
 /// Applies a [`Selection`] to a stream. Its choices depend on the stream and the seed alone.
 pub(super) struct Selector {
@@ -50,23 +61,33 @@ impl Selector {
             Item::Game(read) => self.select_from_game(&read.game, tally),
             Item::Puzzle(puzzle) => {
                 tally.games += 1;
-                let situations = puzzle.solver_plies().map(|ply| puzzle.line.situation_at(ply));
-                self.select_listed(situations, Some(puzzle.line.id()), tally)
+                let (line, game) = (&puzzle.line, Some(puzzle.line.id()));
+                let step = |ply| Candidate {
+                    situation: line.situation_at(ply),
+                    game,
+                    solution: Some(line.moves()[ply]),
+                };
+                self.select_listed(puzzle.solver_plies().map(step), tally)
             }
-            Item::Position(position, _) => self.select_listed([position.into()], None, tally),
-            Item::Label(read) => self.select_listed([read.label.situation], read.label.game, tally),
+            Item::Position(position, _) => {
+                self.select_listed([Candidate::new(position.into(), None)], tally)
+            }
+            Item::Label(read) => {
+                self.select_listed([Candidate::new(read.label.situation, read.label.game)], tally)
+            }
         }
     }
 
     /// Positions that were asked for by name are neither sampled nor followed by a random move.
     fn select_listed(
         &mut self,
-        situations: impl IntoIterator<Item = Situation>,
-        game: Option<u64>,
+        listed: impl IntoIterator<Item = Candidate>,
         tally: &mut Tally,
     ) -> Vec<Candidate> {
-        let admitted = situations.into_iter().filter(|situation| self.admit(situation, tally));
-        let chosen = admitted.map(|situation| (situation, game)).collect();
+        let chosen = listed
+            .into_iter()
+            .filter(|candidate| self.admit(&candidate.situation, tally))
+            .collect();
         self.own_part(chosen)
     }
 
@@ -86,7 +107,7 @@ impl Selector {
             }
             self.played += 1;
             let owed = if share < 1.0 {
-                chosen.push((situation, Some(id)));
+                chosen.push(Candidate::new(situation, Some(id)));
                 (self.played as f64 * share / (1.0 - share)).round() as u64
             } else {
                 self.played
@@ -102,7 +123,7 @@ impl Selector {
                 let was_played = game.moves().get(ply) == Some(&random);
                 if is_playable && !was_played && self.seen.insert(position_key(&next.position)) {
                     self.random += 1;
-                    chosen.push((next, Some(id)));
+                    chosen.push(Candidate::new(next, Some(id)));
                 }
             }
         }
@@ -112,7 +133,9 @@ impl Selector {
     /// Applied last, so that every part makes the same choices and the parts add up to the whole.
     fn own_part(&self, mut chosen: Vec<Candidate>) -> Vec<Candidate> {
         let (part, parts) = self.selection.part;
-        chosen.retain(|(situation, _)| hash([position_key(&situation.position)]) % parts == part);
+        chosen.retain(|Candidate { situation, .. }| {
+            hash([position_key(&situation.position)]) % parts == part
+        });
         chosen
     }
 

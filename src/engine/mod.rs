@@ -2,6 +2,7 @@
 
 mod careless;
 pub mod classic;
+mod doubt;
 mod evaluator;
 mod external;
 mod neural;
@@ -10,10 +11,13 @@ mod search;
 mod spec;
 mod tablebase;
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use rand::seq::IndexedRandom;
 use shakmaty::{Color, Move, Position};
 
+pub use doubt::doubted;
 pub use evaluator::{Evaluation, Evaluator};
 pub use neural::{NeuralPlayer, Opinion, PATIENCE};
 pub use options::{Level, Search, SearchOptions};
@@ -76,7 +80,7 @@ pub trait Player: Send {
     }
 
     /// The network that it plays with, if it does.
-    fn network(&self) -> Option<&Evaluator> {
+    fn network(&self) -> Option<&Arc<Evaluator>> {
         None
     }
 }

@@ -162,7 +162,7 @@ impl Player for NeuralPlayer {
         self.trees.remove(&id);
     }
 
-    fn network(&self) -> Option<&Evaluator> {
+    fn network(&self) -> Option<&Arc<Evaluator>> {
         Some(&self.evaluator)
     }
 }

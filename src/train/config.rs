@@ -13,10 +13,11 @@ use crate::model::ModelConfig;
 use crate::support::files;
 
 /// The files in `configs/`, which also work by name without the source tree.
-const STOCK: [(&str, &str); 19] = [
+const STOCK: [(&str, &str); 20] = [
     ("quickstart", include_str!("../../configs/quickstart.toml")),
     ("moveformer", include_str!("../../configs/moveformer.toml")),
     ("builtin", include_str!("../../configs/builtin.toml")),
+    ("builtin-doubts", include_str!("../../configs/builtin-doubts.toml")),
     ("chessformer", include_str!("../../configs/chessformer.toml")),
     ("chessformer-small", include_str!("../../configs/chessformer-small.toml")),
     ("recurrent", include_str!("../../configs/recurrent.toml")),

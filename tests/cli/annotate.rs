@@ -122,6 +122,85 @@ fn earlier_work_is_never_mixed_or_overwritten() {
     sandbox.fail("annotate list.fen -o none.jsonl --engine ./absent", "no program");
 }
 
+#[test]
+fn a_solution_overrules_a_teacher_that_misses_it() {
+    let sandbox = Sandbox::new();
+    // A queen hangs in the first two rows, and either rook mates in the others.
+    let rows = [
+        "PuzzleId,FEN,Moves,Rating",
+        "found,3qk3/8/8/8/8/8/8/3RK3 b - - 0 1,d8d5 d1d5,900",
+        "missed,3qk3/8/8/8/8/8/8/3RK3 b - - 0 1,d8d4 e1e2,900",
+        "either,7k/5ppp/8/8/8/8/8/RR4K1 b - - 0 1,f7f6 a1a8,900",
+        "or,7k/5ppp/8/8/8/8/8/RR4K1 b - - 0 1,f7f5 b1b8,900",
+    ];
+    sandbox.write("puzzles.csv", rows.join("\n"));
+    sandbox.json("annotate puzzles.csv -o labels.jsonl");
+    let labels = json_lines(&sandbox.text("labels.jsonl"));
+    let told =
+        |at: usize| (labels[at]["uci"].as_str(), labels[at]["moves"].as_array().map(Vec::len));
+    assert_eq!([told(0), told(1)], [(Some("d1d5"), Some(5)), (Some("e1e2"), Some(0))]);
+    assert!(labels[2..].iter().all(|label| label["moves"][0]["mate"] == 1));
+    let report = sandbox.json("annotate puzzles.csv -o labels.jsonl");
+    assert_eq!([&report["resumed_from"], &report["positions"]], [4, 4]);
+}
+
+#[test]
+fn self_play_starts_from_a_file_and_stops_in_time() {
+    let sandbox = Sandbox::new();
+    let fens = |options: &str| {
+        let _ = std::fs::remove_file(sandbox.path("own.jsonl"));
+        sandbox.json(&format!(
+            "annotate -o own.jsonl --depth 1 --random-moves 0 --self-play {options}"
+        ));
+        let labels = json_lines(&sandbox.text("own.jsonl"));
+        labels.iter().map(|label| label["fen"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    let start = "3qk3/8/8/8/8/8/8/3RK3 b - - 0 30";
+    sandbox.write("puzzle.csv", format!("PuzzleId,FEN,Moves,Rating\na,{start},d8d5 d1d5,900"));
+    assert_eq!(fens("9 --from puzzle.csv --plies 0"), [start]);
+    let played = fens("40 --from puzzle.csv --plies 1 --player random");
+    assert!(
+        played.len() > 5
+            && played[1..].iter().all(|fen| fen.contains(" w ") && fen.ends_with(" 31"))
+    );
+
+    // A few games are spread over the whole of a longer file.
+    write_games(&sandbox, "games.pgn", 6);
+    sandbox.json("annotate games.pgn -o all.jsonl --depth 1 --lines 1 --random-moves 0");
+    let (sampled, all) = (fens("20 --from games.pgn --plies 0"), keys(&sandbox, "all.jsonl"));
+    let place = |key: &u64| all.iter().position(|other| other == key).unwrap();
+    let late = keys(&sandbox, "own.jsonl").iter().filter(|key| place(key) > all.len() / 2).count();
+    assert!(sampled.len() > 15 && (4..16).contains(&late), "{late} of {}", sampled.len());
+
+    sandbox.write("mate.fen", "R5k1/5ppp/8/8/8/8/8/6K1 b - -");
+    sandbox.fail("annotate --self-play 1 --from mate.fen -o none.jsonl", "mate.fen");
+}
+
+#[test]
+fn doubts_pass_over_what_the_network_is_sure_of() {
+    let sandbox = Sandbox::new();
+    write_games(&sandbox, "games.pgn", 12);
+    let command = "annotate games.pgn --depth 1 --lines 1 --random-moves 0";
+    sandbox.json(&format!("{command} -o all.jsonl"));
+    sandbox.json(&format!("{command} -o doubts.jsonl --doubts"));
+    let settled_share = |name: &str| {
+        let opinions = json_lines(&sandbox.succeed(&format!("--json analyse {name}"), "").0);
+        let is_settled = |opinion: &&serde_json::Value| {
+            let favourite = &opinion["policy"][opinion["move"].as_str().unwrap()];
+            favourite.as_f64().unwrap() > 0.98 || opinion["value"].as_f64().unwrap().abs() > 0.95
+        };
+        opinions.iter().filter(is_settled).count() as f64 / opinions.len() as f64
+    };
+    let (all, doubts) = (settled_share("all.jsonl"), settled_share("doubts.jsonl"));
+    assert!(all > 0.2 && doubts < all / 4.0, "{doubts} against {all}");
+
+    let whole = sandbox.read("doubts.jsonl");
+    sandbox.write("doubts.jsonl", &whole[..whole.len() / 2]);
+    sandbox.json(&format!("{command} -o doubts.jsonl --doubts"));
+    assert!(sandbox.read("doubts.jsonl") == whole);
+    sandbox.fail(&format!("{command} -o none.jsonl --doubts --player random"), "needs a network");
+}
+
 /// Real Stockfish behind a filter that, the first time, does `fault` instead of the tenth search.
 #[cfg(unix)]
 fn check_recovery_from(fault: &str, warning: &str) {
