@@ -8,7 +8,6 @@ The player is whichever side is not Stockfish. Stockfish judges every position.
 """
 
 import argparse
-import math
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -16,6 +15,7 @@ from pathlib import Path
 import chess
 import chess.engine
 import chess.pgn
+from scores import MATE, win_chance
 
 # Win probabilities: what counts as won, and the least that a blunder loses.
 WON = 0.85
@@ -28,7 +28,7 @@ def cause(game: chess.pgn.Game, engine: chess.engine.SimpleEngine, depth: int) -
     boards = [node.board() for node in (game, *game.mainline())]
     verdicts = [engine.analyse(board, chess.engine.Limit(depth=depth)) for board in boards[:-1]]
     scores = [verdict["score"].pov(side) for verdict in verdicts]
-    chances = [1 / (1 + math.exp(-0.00368208 * score.score(mate_score=9999))) for score in scores]
+    chances = [win_chance(score.score(mate_score=MATE)) for score in scores]
     is_drawn = game.headers["Result"] == "1/2-1/2"
     endings = (len(board.piece_map()) <= ENDING_PIECES for board in boards)
     if is_drawn and any(ends and won > WON for ends, won in zip(endings, chances, strict=False)):

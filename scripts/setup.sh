@@ -36,6 +36,10 @@ need_chromium() {
     command -v chromium >/dev/null || install_package chromium
 }
 
+need_zstd() {
+    command -v zstd >/dev/null || install_package zstd
+}
+
 need_procps() {
     command -v pgrep >/dev/null || install_package procps
 }
