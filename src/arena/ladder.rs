@@ -45,9 +45,12 @@ pub fn rating_of(player: &PlayerSpec) -> Option<f64> {
     match player {
         PlayerSpec::Engine {
             program: None,
-            strength: Strength::Elo(elo),
-            budget: Budget::Nodes(LADDER_NODES),
-        } => Some(f64::from(*elo)),
+            strength,
+            budget: Some(Budget::Nodes(LADDER_NODES)),
+        } => rating_of(&PlayerSpec::Engine { program: None, strength: *strength, budget: None }),
+        PlayerSpec::Engine { program: None, strength: Strength::Elo(elo), budget: None } => {
+            Some(f64::from(*elo))
+        }
         PlayerSpec::Random => None,
         _ => rungs().find(|(rung, _)| rung == player).map(|(_, elo)| elo),
     }

@@ -1,8 +1,12 @@
 //! What a model sees, and what it is taught.
 
+use shakmaty::uci::UciMove;
 use shakmaty::{CastlingMode, Chess, EnPassantMode, Move, Position, Square};
 
-use super::{Ending, Game, Score, has_legal_move};
+use super::{Ending, Game, Score, has_legal_move, uci};
+
+/// How many of the moves before its position a label keeps.
+pub const LAST_MOVES: usize = 4;
 
 /// A position, with the one fact of its history that a FEN lacks.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,13 +55,65 @@ pub struct Label {
     pub score: Option<Score>,
     /// The teacher's lines, best first. Empty for a played move.
     pub ranked: Vec<(Move, Score)>,
+    /// The teacher's probability for each move, likeliest first, if it gave any.
+    pub policy: Vec<(Move, f32)>,
+    /// The rating of the player who chose the move.
+    pub rating: Option<u16>,
+    /// The moves that led here as far as they are known, the latest first.
+    pub last_moves: [Option<UciMove>; LAST_MOVES],
 }
 
 impl Label {
+    /// One that teaches nothing yet.
+    pub fn blank(situation: impl Into<Situation>) -> Self {
+        Self {
+            situation: situation.into(),
+            game: None,
+            best: None,
+            score: None,
+            ranked: Vec::new(),
+            policy: Vec::new(),
+            rating: None,
+            last_moves: [None; LAST_MOVES],
+        }
+    }
+
+    /// A blank one for the position after `ply` moves of a game, with the moves that led to it.
+    pub fn in_game(game: &Game, ply: usize) -> Self {
+        let earlier = |back: usize| Some(uci(game.moves()[ply.checked_sub(back + 1)?]));
+        Self { last_moves: std::array::from_fn(earlier), ..Self::blank(game.situation_at(ply)) }
+    }
+
     /// From a teacher's lines, of which there is at least one.
-    pub fn of_lines(situation: Situation, game: Option<u64>, ranked: Vec<(Move, Score)>) -> Self {
+    pub fn of_lines(situation: Situation, ranked: Vec<(Move, Score)>) -> Self {
         let (best, score) = ranked.first().copied().unzip();
-        Self { situation, game, best, score, ranked }
+        Self { best, score, ranked, ..Self::blank(situation) }
+    }
+
+    /// From a weight for each move, such as a search's visits. At least one is above 0.
+    pub fn of_policy(situation: Situation, mut policy: Vec<(Move, f32)>) -> Self {
+        let total: f32 = policy.iter().map(|(_, weight)| weight).sum();
+        policy.iter_mut().for_each(|(_, weight)| *weight /= total);
+        policy.sort_by(|a, b| b.1.total_cmp(&a.1));
+        Self { best: policy.first().map(|&(legal, _)| legal), policy, ..Self::blank(situation) }
+    }
+
+    /// What a policy head should learn: the teacher's policy, or else all on the best move.
+    pub fn policy_target(&self) -> Vec<(Move, f32)> {
+        let total: f32 = self.policy.iter().map(|(_, share)| share).sum();
+        match total > 0.0 {
+            true => self.policy.iter().map(|&(legal, share)| (legal, share / total)).collect(),
+            false => Vec::from_iter(self.best.map(|best| (best, 1.0))),
+        }
+    }
+
+    /// Whether the best move holds or wins, and the next best is much worse.
+    pub fn is_sharp(&self) -> bool {
+        // Both are win probabilities.
+        const HOLDS: f32 = 0.45;
+        const LEAD: f32 = 0.15;
+        let [(_, first), (_, second), ..] = self.ranked[..] else { return false };
+        first.win_probability() > HOLDS && first.win_probability() - second.win_probability() > LEAD
     }
 
     /// A puzzle's solution comes from a far deeper search. Where the teacher neither finds it nor
@@ -66,7 +122,7 @@ impl Label {
         if self.best == Some(solution) || self.score == Some(Score::Mate(1)) {
             return self;
         }
-        Self { best: Some(solution), score: None, ranked: Vec::new(), ..self }
+        Self { best: Some(solution), score: None, ranked: Vec::new(), policy: Vec::new(), ..self }
     }
 
     /// The position after one of the teacher's lines, with that line's score, unless play ends there.
@@ -78,8 +134,11 @@ impl Label {
             Score::Mate(moves @ 1..) => Score::Mate(moves - 1),
             other => other,
         };
-        let (situation, score) = (Situation::from(position), Some(score.negated()));
-        let child = Self { situation, game: self.game, best: None, score, ranked: Vec::new() };
+        let mut last_moves = self.last_moves;
+        last_moves.rotate_right(1);
+        last_moves[0] = Some(uci(legal));
+        let score = Some(score.negated());
+        let child = Self { game: self.game, score, last_moves, ..Self::blank(position) };
         child.situation.ending().is_none().then_some(child)
     }
 
@@ -99,8 +158,16 @@ impl Label {
             }
             legal
         };
+        let mirror_earlier = |mut played: UciMove| {
+            if let UciMove::Normal { from, to, .. } = &mut played {
+                (*from, *to) = (from.flip_horizontal(), to.flip_horizontal());
+            }
+            played
+        };
         Some(Self {
             situation: Situation { position, ..self.situation },
+            policy: self.policy.iter().map(|&(legal, share)| (mirror(legal), share)).collect(),
+            last_moves: self.last_moves.map(|played| played.map(mirror_earlier)),
             best: self.best.map(mirror),
             ranked: self.ranked.iter().map(|&(legal, score)| (mirror(legal), score)).collect(),
             ..*self
@@ -139,7 +206,7 @@ mod tests {
             ("g1h1", Score::Mate(-2)),
         ];
         let ranked = lines.map(|(text, score)| (parse_uci(&position, text).unwrap(), score));
-        let label = Label::of_lines(position.into(), None, ranked.into());
+        let label = Label::of_lines(position.into(), ranked.into());
         let scores =
             [0, 1, 2, 3, 4].map(|line| label.after_line(line).and_then(|child| child.score));
         assert_eq!(
@@ -161,6 +228,7 @@ mod tests {
             };
             let position = &mirrored.situation.position;
             assert!(mirrored.ranked.iter().all(|&(legal, _)| position.is_legal(legal)));
+            assert!(mirrored.policy.iter().all(|&(legal, _)| position.is_legal(legal)));
             assert_eq!(symmetric_key(position), symmetric_key(original));
             assert_eq!(mirrored.mirrored().as_ref(), Some(&label));
             mirrored_labels += 1;

@@ -14,7 +14,7 @@ pub use fen::{Chess960, ParsedFen, fen, parse_fen};
 pub use game::{Ending, Game, has_legal_move};
 pub use judgement::{MoveClass, Phase};
 pub use key::{position_key, symmetric_key};
-pub use label::{Label, Puzzle, Situation};
+pub use label::{LAST_MOVES, Label, Puzzle, Situation};
 pub use notation::{destination, from_and_to, parse_move, parse_uci, san, uci};
 pub use samples::{random_labels, random_positions};
 pub use score::Score;

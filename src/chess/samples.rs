@@ -4,7 +4,7 @@ use rand::Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use shakmaty::{Chess, Position};
 
-use super::{Game, Label, Score, Situation};
+use super::{Game, Label, Score, Situation, uci};
 use crate::support::random::generator;
 
 /// Positions that have a legal move.
@@ -33,7 +33,14 @@ pub fn random_labels(count: usize, seed: u64) -> Vec<Label> {
             cp if cp % 10 == 0 => Score::Mate(cp / 10),
             cp => Score::Cp(cp),
         };
+        let has_policy = lines == 0 && moves.len() % 4 == 1;
+        // Fifteenths are among the shares that a shard holds exactly.
+        let policy = moves.iter().zip([8.0, 4.0, 2.0, 1.0]).filter(|_| has_policy);
+        let earlier = |back| moves.get(back).filter(|_| back < lines).map(|&any| uci(any));
         Label {
+            policy: policy.map(|(&legal, weight)| (legal, weight / 15.0)).collect(),
+            rating: (lines % 2 == 0).then_some(50 * moves.len() as u16),
+            last_moves: std::array::from_fn(earlier),
             ranked: moves.iter().take(lines).map(|&legal| (legal, score())).collect(),
             score: Some(score()).filter(|_| lines > 0 || moves.len() % 2 == 0),
             best: Some(moves[0]).filter(|_| lines > 0 || moves.len() % 4 > 0),

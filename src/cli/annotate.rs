@@ -2,27 +2,31 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::value_parser;
 
 use super::options::{Global, MAX_THREADS, share};
 use super::output::{print, quoted, suggest, with_remarks};
 use crate::arena::{Starts, self_play};
-use crate::data::Selection;
-use crate::data::annotate::{Options, Sieve, annotate};
-use crate::engine::{Player, PlayerSpec, doubted};
+use crate::data::annotate::{Options, Sieve, Teacher, annotate};
+use crate::data::{EnginePool, Selection};
+use crate::engine::{NetworkTeacher, Player, PlayerSpec, Strength, doubted};
 use crate::formats::Inputs;
-use crate::stockfish::{Budget, locate};
+use crate::stockfish::{Budget, Launcher, locate};
 use crate::support::interrupt;
 use crate::support::progress::{count, duration, note};
 
-/// Label positions with Stockfish
+const DEPTH: u32 = 6;
+const LINES: u16 = 5;
+
+/// Label positions with Stockfish, or with a network
 ///
 /// Run the same command again and it resumes.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   chessformer annotate games.pgn.zst -o labels.jsonl.zst --limit 100000
+  chessformer annotate games.pgn.zst -o policies.jsonl.zst --teacher model:builtin
   chessformer annotate --self-play 500 -o labels.jsonl
   chessformer annotate --self-play 9000 --from puzzles.csv --plies 8 --doubts -o doubts.jsonl")]
 #[command(group = clap::ArgGroup::new("playing").args(["self_play", "doubts"]).multiple(true))]
@@ -34,16 +38,19 @@ pub struct Args {
     /// The label file: .jsonl, or .jsonl.zst to compress it
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// How deep Stockfish searches
-    #[arg(long, value_name = "N", default_value_t = 6, value_parser = value_parser!(u32).range(1..=100))]
-    depth: u32,
+    /// Who labels: stockfish, uci:PATH, or model:M with a search or without, which gives a whole policy
+    #[arg(long, value_name = "PLAYER", default_value = "stockfish")]
+    teacher: PlayerSpec,
+    /// How deep an engine searches [default: 6]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100))]
+    depth: Option<u32>,
     /// Search this many nodes, instead of to a depth
     #[arg(long, value_name = "N", conflicts_with = "depth")]
     nodes: Option<NonZeroU64>,
-    /// How many of the best moves to score
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u16).range(1..=500))]
-    lines: u16,
-    /// Stockfish processes [default: --threads]
+    /// How many of the best moves an engine scores [default: 5]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=500))]
+    lines: Option<u16>,
+    /// Engine processes [default: --threads]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=MAX_THREADS))]
     workers: Option<u16>,
     /// Stop when the file holds this many labels
@@ -103,20 +110,41 @@ fn doubts_of(player: &dyn Player, seed: u64) -> Result<Sieve> {
 }
 
 impl Args {
+    fn start_teacher(&self, global: &Global) -> Result<Box<dyn Teacher>> {
+        let nodes = self.nodes.map(|nodes| Budget::Nodes(nodes.get()));
+        let asked = nodes.or(self.depth.map(Budget::Depth));
+        match &self.teacher {
+            PlayerSpec::Engine { program, strength: Strength::Full, budget } => {
+                ensure!(asked.and(*budget).is_none(), "--teacher names a depth or nodes already");
+                let program = locate(program.as_deref().or(global.engine.as_deref()))?;
+                Ok(Box::new(EnginePool::start(
+                    Launcher { program, options: Vec::new() },
+                    asked.or(*budget).unwrap_or(Budget::Depth(DEPTH)),
+                    self.lines.unwrap_or(LINES).into(),
+                    self.workers.map_or(global.threads(), usize::from),
+                )?))
+            }
+            PlayerSpec::Model { source, options } => {
+                ensure!(
+                    asked.is_none() && self.lines.or(self.workers).is_none(),
+                    "--depth, --nodes, --lines and --workers are for an engine; a network's search \
+                     is part of its name, as in --teacher model:builtin,search=mcts,nodes=32"
+                );
+                Ok(Box::new(NetworkTeacher::open(source, *options, &global.compute()?)?))
+            }
+            _ => bail!("a teacher is stockfish or uci:PATH at full strength, or model:M"),
+        }
+    }
+
     pub fn run(self, global: &Global) -> Result<()> {
         let inputs = Inputs::new(&self.inputs)?;
+        let teacher = &mut *self.start_teacher(global)?;
         let Self { min_elo, sample, random_moves, part, seed, .. } = self;
         let start = || self.player.start(&global.resources(&global.compute()?.quickest()));
         let mut player = (self.self_play.is_some() || self.doubts).then(start).transpose()?;
         let doubter = player.as_deref().filter(|_| self.doubts);
         let options = Options {
             output: self.output,
-            engine: locate(global.engine.as_deref())?,
-            budget: self
-                .nodes
-                .map_or(Budget::Depth(self.depth), |nodes| Budget::Nodes(nodes.get())),
-            lines: self.lines.into(),
-            workers: self.workers.map_or(global.threads(), usize::from),
             limit: self.limit.map(NonZeroU64::get),
             selection: Selection { min_elo, sample, random_moves, part, seed },
             sieve: doubter.map(|player| doubts_of(player, seed)).transpose()?,
@@ -126,9 +154,9 @@ impl Args {
             Some((games, player)) => {
                 let starts = self.from.map(|path| Starts::read(&path, games, seed)).transpose()?;
                 let games = self_play(player, games, starts.unwrap_or_default(), self.plies, seed);
-                annotate(&inputs, games, &options)?
+                annotate(&inputs, games, teacher, &options)?
             }
-            None => annotate(&inputs, std::iter::empty(), &options)?,
+            None => annotate(&inputs, std::iter::empty(), teacher, &options)?,
         };
 
         let tally = &report.tally;

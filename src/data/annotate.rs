@@ -1,6 +1,6 @@
-//! Labelling a stream of positions with an engine.
+//! Labelling a stream of positions with a teacher: an engine, or a network.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::PathBuf;
 use std::time::Instant;
@@ -9,24 +9,30 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::selection::{Candidate, Selection, Selector};
-use super::teachers::Teachers;
 use crate::chess::{Game, Label, Situation, fen, position_key};
 use crate::formats::{Annotation, Inputs, LabelFile, Tally};
-use crate::stockfish::Budget;
 use crate::support::interrupt;
 use crate::support::progress::{Progress, count, note};
 
-/// Positions queued for each engine, so that one slow search leaves no other engine idle.
-const QUEUE_PER_WORKER: usize = 64;
 /// After this many positions fail in a row, the fault is the engine's and not theirs.
 const MAX_FAILURES_IN_A_ROW: u32 = 5;
 
+/// Labels positions, and answers in the order in which it was asked.
+pub trait Teacher {
+    /// Who it is, with every setting that its labels depend on.
+    fn name(&self) -> &str;
+
+    /// How many questions should wait, to keep it busy.
+    fn capacity(&self) -> usize;
+
+    fn ask(&mut self, situation: Situation);
+
+    /// Waits for the answer to the oldest question, if one is open.
+    fn answer(&mut self) -> Option<Result<Annotation>>;
+}
+
 pub struct Options {
     pub output: PathBuf,
-    pub engine: PathBuf,
-    pub budget: Budget,
-    pub lines: usize,
-    pub workers: usize,
     /// The number of labels that the output should hold.
     pub limit: Option<u64>,
     pub selection: Selection,
@@ -49,11 +55,12 @@ pub type Sieve = Box<dyn Fn(&[&Situation]) -> Result<Vec<bool>>>;
 pub fn annotate(
     inputs: &Inputs,
     games: impl Iterator<Item = Result<Game>>,
+    teacher: &mut dyn Teacher,
     options: &Options,
 ) -> Result<Report> {
     let started = Instant::now();
     let mut tally = Tally::default();
-    let mut job = Job::start(options)?;
+    let mut job = Job::start(teacher, options)?;
     let resumed_from = job.written;
     let run = || {
         let flow = inputs.read(&mut tally, |item, tally| {
@@ -70,7 +77,7 @@ pub fn annotate(
                 }
             }
         }
-        while job.teachers.pending() > 0 && !interrupt::requested() {
+        while !job.pending.is_empty() && !interrupt::requested() {
             job.write_next(&mut tally)?;
         }
         anyhow::Ok(())
@@ -88,13 +95,13 @@ pub fn annotate(
 struct Job<'a> {
     selector: Selector,
     sieve: Option<&'a Sieve>,
-    teachers: Teachers<Candidate>,
+    teacher: &'a mut dyn Teacher,
+    pending: VecDeque<Candidate>,
     file: LabelFile,
     /// Positions that an earlier run labelled, until the input reaches them again.
     done: HashSet<u64>,
     written: u64,
     limit: u64,
-    queue_length: usize,
     failures_in_a_row: u32,
     progress: Progress,
     /// How much of the input had been read when this run first needed the engine, and now.
@@ -103,16 +110,14 @@ struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    fn start(options: &'a Options) -> Result<Self> {
-        let teachers =
-            Teachers::start(&options.engine, options.budget, options.lines, options.workers)?;
+    fn start(teacher: &'a mut dyn Teacher, options: &'a Options) -> Result<Self> {
         let (mut done, mut written) = (HashSet::new(), 0);
         let file = LabelFile::open(&options.output, |earlier| {
             let theirs = earlier.teacher.as_deref().unwrap_or("another program");
             ensure!(
-                theirs == teachers.name(),
+                theirs == teacher.name(),
                 "its labels come from \"{theirs}\", not \"{}\"; choose another output",
-                teachers.name()
+                teacher.name()
             );
             done.insert(position_key(&earlier.label.situation.position));
             written += 1;
@@ -128,12 +133,12 @@ impl<'a> Job<'a> {
         Ok(Self {
             selector: Selector::new(options.selection.clone()),
             sieve: options.sieve.as_ref(),
-            teachers,
+            teacher,
+            pending: VecDeque::new(),
             file,
             done,
             written,
             limit: options.limit.unwrap_or(u64::MAX),
-            queue_length: options.workers * QUEUE_PER_WORKER,
             failures_in_a_row: 0,
             progress: Progress::new("annotate", "labels").resumed_at(written, 0.0),
             share_read: None,
@@ -161,9 +166,10 @@ impl<'a> Job<'a> {
             }
             let first = self.share_read.map(|(first, _)| first);
             self.share_read = share_read.map(|now| (first.unwrap_or(now), now));
-            self.teachers.ask(candidate.situation.position.clone(), candidate);
+            self.teacher.ask(candidate.situation.clone());
+            self.pending.push_back(candidate);
             // Near the limit every answer is awaited, since a failure leaves room for one more.
-            while self.teachers.pending() as u64 >= self.room().max(1) && !interrupt::requested() {
+            while self.pending.len() as u64 >= self.room().max(1) && !interrupt::requested() {
                 self.write_next(tally)?;
             }
         }
@@ -171,7 +177,7 @@ impl<'a> Job<'a> {
     }
 
     fn room(&self) -> u64 {
-        self.limit.saturating_sub(self.written).min(self.queue_length as u64)
+        self.limit.saturating_sub(self.written).min(self.teacher.capacity() as u64)
     }
 
     fn must_stop(&self) -> bool {
@@ -179,28 +185,30 @@ impl<'a> Job<'a> {
     }
 
     fn write_next(&mut self, tally: &mut Tally) -> Result<()> {
-        let Some((Candidate { situation, game, solution }, answer)) = self.teachers.answer() else {
+        let Some((Candidate { situation, game, solution }, answer)) =
+            self.pending.pop_front().zip(self.teacher.answer())
+        else {
             return Ok(());
         };
-        let analysis = match answer {
-            Ok(analysis) => analysis,
+        let Annotation { label, depth, .. } = match answer {
+            Ok(annotation) => annotation,
             Err(error) => {
                 self.failures_in_a_row += 1;
                 if self.failures_in_a_row == MAX_FAILURES_IN_A_ROW {
-                    return Err(error.context("the engine fails on every position"));
+                    return Err(error.context("the teacher fails on every position"));
                 }
                 let message = format!("skipped {}: {error:#}", fen(&situation.position));
                 tally.reject("engine failure", message);
                 return Ok(());
             }
         };
-        let label = Label::of_lines(situation, game, analysis.ranked);
+        let label = Label { game, ..label };
         let label = match solution {
             Some(solution) => label.overruled_by(solution),
             None => label,
         };
-        let teacher = Some(self.teachers.name().to_owned());
-        self.file.write(&Annotation { label, depth: Some(analysis.depth), teacher })?;
+        let teacher = Some(self.teacher.name().to_owned());
+        self.file.write(&Annotation { depth, teacher, ..label.into() })?;
         self.failures_in_a_row = 0;
         self.written += 1;
         self.progress.update(self.written, self.share_of_this_run(), String::new);

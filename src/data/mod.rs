@@ -3,15 +3,15 @@
 pub mod annotate;
 mod balance;
 mod dataset;
+mod engine_pool;
 mod loader;
 mod packing;
 mod record;
 mod selection;
 mod shard;
-mod teachers;
 pub mod tokenize;
 
 pub use dataset::{Dataset, Split};
+pub use engine_pool::EnginePool;
 pub use loader::{Loader, Pick, Source};
 pub use selection::Selection;
-pub use teachers::Teachers;

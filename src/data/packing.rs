@@ -105,8 +105,7 @@ impl Packed {
         for (ply, score) in plies {
             let (situation, best) = (game.situation_at(ply), game.moves().get(ply).copied());
             if best.is_some() || score.is_some() && has_legal_move(&situation.position) {
-                packed
-                    .push(&Label { situation, game: id, best, score, ranked: Vec::new() }, options);
+                packed.push(&Label { game: id, best, score, ..Label::blank(situation) }, options);
             }
         }
         packed

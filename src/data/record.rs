@@ -5,11 +5,16 @@ use anyhow::{Context, Result, ensure};
 use shakmaty::packed::{PackedSetup, PackedUciMove};
 use shakmaty::{CastlingMode, Chess, EnPassantMode, Move, Position};
 
-use crate::chess::{Label, Score, Situation, has_legal_move, uci};
+use crate::chess::{LAST_MOVES, Label, Score, Situation, has_legal_move, uci};
 
 const HAS_GAME: u8 = 1;
 const HAS_MOVE: u8 = 2;
 const HAS_SCORE: u8 = 4;
+const HAS_RATING: u8 = 8;
+const HAS_LAST_MOVES: u8 = 16;
+const HAS_POLICY: u8 = 32;
+/// A probability is stored as so many parts of this.
+const CERTAIN: f32 = u16::MAX as f32;
 /// Centipawns are stored as they are up to here, and mate in `n` as `MATE - n`.
 const MAX_CP: i32 = 30_000;
 const MATE: i32 = 32_000;
@@ -20,12 +25,29 @@ pub fn write(label: &Label, bytes: &mut Vec<u8>) {
     let flag = |is_present: bool, flag: u8| if is_present { flag } else { 0 };
     let flags = flag(label.game.is_some(), HAS_GAME)
         | flag(label.best.is_some(), HAS_MOVE)
-        | flag(label.score.is_some(), HAS_SCORE);
+        | flag(label.score.is_some(), HAS_SCORE)
+        | flag(label.rating.is_some(), HAS_RATING)
+        | flag(label.last_moves[0].is_some(), HAS_LAST_MOVES)
+        | flag(!label.policy.is_empty(), HAS_POLICY);
     bytes.extend([flags, label.situation.repetitions, packed.as_bytes().len() as u8]);
     bytes.extend(packed.as_bytes());
-    bytes.extend(label.game.into_iter().flat_map(u64::to_le_bytes));
-    bytes.extend(label.best.into_iter().flat_map(pack_move));
-    bytes.extend(label.score.into_iter().flat_map(pack_score));
+    label.game.inspect(|game| bytes.extend(game.to_le_bytes()));
+    label.best.inspect(|&best| bytes.extend(pack_move(best)));
+    label.score.inspect(|&score| bytes.extend(pack_score(score)));
+    label.rating.inspect(|rating| bytes.extend(rating.to_le_bytes()));
+    if flags & HAS_LAST_MOVES != 0 {
+        let known = label.last_moves.iter().map_while(|&played| played);
+        bytes.push(known.clone().count() as u8);
+        known.for_each(|played| bytes.extend(PackedUciMove::pack(played).to_bytes()));
+    }
+    if flags & HAS_POLICY != 0 {
+        // No position has more than 218 moves.
+        bytes.push(label.policy.len() as u8);
+        for &(legal, share) in &label.policy {
+            let parts = (share * CERTAIN).round() as u16;
+            bytes.extend([pack_move(legal), parts.to_le_bytes()].as_flattened());
+        }
+    }
     for &(legal, score) in &label.ranked {
         bytes.extend([pack_move(legal), pack_score(score)].as_flattened());
     }
@@ -47,12 +69,30 @@ pub fn read(mut bytes: &[u8]) -> Result<Label> {
         (flags & HAS_GAME != 0).then(|| take(&mut bytes).map(u64::from_le_bytes)).transpose()?;
     let best = (flags & HAS_MOVE != 0).then(|| next_move(&mut bytes)).transpose()?;
     let score = (flags & HAS_SCORE != 0).then(|| next_score(&mut bytes)).transpose()?;
+    let rating =
+        (flags & HAS_RATING != 0).then(|| take(&mut bytes).map(u16::from_le_bytes)).transpose()?;
+    let count = |flag: u8, bytes: &mut &[u8]| match flags & flag {
+        0 => Ok(0),
+        _ => take(bytes).map(|[count]| usize::from(count)),
+    };
+    let mut last_moves = [None; LAST_MOVES];
+    for played in
+        last_moves.get_mut(..count(HAS_LAST_MOVES, &mut bytes)?).context("too many last moves")?
+    {
+        *played = Some(PackedUciMove::from_bytes(take(&mut bytes)?).unpack());
+    }
+    let policy = (0..count(HAS_POLICY, &mut bytes)?)
+        .map(|_| {
+            Ok((next_move(&mut bytes)?, f32::from(u16::from_le_bytes(take(&mut bytes)?)) / CERTAIN))
+        })
+        .collect::<Result<_>>()?;
     let mut ranked = Vec::with_capacity(bytes.len() / 4);
     while !bytes.is_empty() {
         ranked.push((next_move(&mut bytes)?, next_score(&mut bytes)?));
     }
     ensure!(best.is_some() || has_legal_move(&position), "the position has no legal move");
-    Ok(Label { situation: Situation { position, repetitions }, game, best, score, ranked })
+    let situation = Situation { position, repetitions };
+    Ok(Label { situation, game, best, score, ranked, policy, rating, last_moves })
 }
 
 fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N]> {

@@ -12,7 +12,7 @@ use super::record;
 use crate::chess::Label;
 use crate::support::files;
 
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 const MAGIC: &[u8; 8] = b"CHESSHRD";
 /// The magic, the version, the number of records and the checksum of all that follows.
 const HEADER_BYTES: usize = 24;

@@ -10,6 +10,7 @@ mod options;
 mod search;
 mod spec;
 mod tablebase;
+mod teacher;
 
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ pub use options::{Level, Search, SearchOptions};
 pub use search::{Findings, Line, Task, Watcher};
 pub use spec::{LADDER_NODES, PlayerSpec, Resources, Strength};
 pub use tablebase::Tablebase;
+pub use teacher::NetworkTeacher;
 
 use crate::chess::{Ending, Game};
 use crate::support::random::generator;

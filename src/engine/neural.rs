@@ -55,14 +55,21 @@ impl Watcher for Instant {
 impl NeuralPlayer {
     /// `model` is `builtin`, a checkpoint or run folder, or `hf:OWNER/NAME`.
     pub fn open(model: &str, options: SearchOptions, compute: &Compute) -> Result<Self> {
-        let (checkpoint, compute) = (Checkpoint::open(model)?, compute.clone());
-        let compute = match checkpoint.config {
-            _ if options.search == Search::None => compute,
-            // What int8 costs has been measured for this architecture alone.
-            ModelConfig::Moveformer(_) => compute.quantised(),
-            _ => compute.quickest(),
+        let checkpoint = Checkpoint::open(model)?;
+        let compute = match options.search {
+            Search::None => compute.clone(),
+            _ => Self::quickest_for(&checkpoint.config, compute),
         };
         Ok(Self::new(model, Evaluator::new(checkpoint, &compute)?, options))
+    }
+
+    /// Settles an automatic precision for work that waits on many evaluations.
+    pub(super) fn quickest_for(model: &ModelConfig, compute: &Compute) -> Compute {
+        match model {
+            // What int8 costs has been measured for this architecture alone.
+            ModelConfig::Moveformer(_) => compute.clone().quantised(),
+            _ => compute.clone().quickest(),
+        }
     }
 
     pub fn new(name: &str, evaluator: Evaluator, options: SearchOptions) -> Self {

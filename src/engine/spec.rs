@@ -25,7 +25,7 @@ pub enum PlayerSpec {
     Engine {
         program: Option<PathBuf>,
         strength: Strength,
-        budget: Budget,
+        budget: Option<Budget>,
     },
     Model {
         source: String,
@@ -79,7 +79,8 @@ impl PlayerSpec {
                     }
                 };
                 let program = locate(program.as_deref().or(resources.stockfish))?;
-                Box::new(ExternalPlayer::start(Launcher { program, options }, *budget, described)?)
+                let budget = budget.unwrap_or(Budget::Nodes(LADDER_NODES));
+                Box::new(ExternalPlayer::start(Launcher { program, options }, budget, described)?)
             }
         })
     }
@@ -151,11 +152,7 @@ fn parse_engine(program: Option<PathBuf>, settings: Vec<(String, &str)>) -> Resu
         "give one of skill and elo, and one of depth and nodes"
     );
     let strength = strengths.pop().unwrap_or(Strength::Full);
-    Ok(PlayerSpec::Engine {
-        program,
-        strength,
-        budget: budgets.pop().unwrap_or(Budget::Nodes(LADDER_NODES)),
-    })
+    Ok(PlayerSpec::Engine { program, strength, budget: budgets.pop() })
 }
 
 /// The level among the settings, which the others then override.
@@ -231,10 +228,10 @@ mod tests {
             ..Default::default()
         };
         for (text, expected) in [
-            ("Stockfish: Skill = 4", engine(None, Strength::Skill(4), Budget::Nodes(LADDER_NODES))),
+            ("Stockfish: Skill = 4", engine(None, Strength::Skill(4), None)),
             (
                 "uci:C:\\engine.exe,depth=2",
-                engine(Some("C:\\engine.exe"), Strength::Full, Budget::Depth(2)),
+                engine(Some("C:\\engine.exe"), Strength::Full, Some(Budget::Depth(2))),
             ),
             (
                 "model:search=mcts",

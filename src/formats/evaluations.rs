@@ -60,16 +60,9 @@ impl Evaluations {
 
     pub fn into_annotation(mut self) -> Option<Annotation> {
         self.ranked.sort_by_key(|(_, score)| Reverse(score.rank()));
-        let &(best, score) = self.ranked.first()?;
-        let situation = self.position.into();
-        let label = Label {
-            situation,
-            game: None,
-            best: Some(best),
-            score: Some(score),
-            ranked: self.ranked,
-        };
-        Some(Annotation { label, depth: Some(self.depth), teacher: None })
+        self.ranked.first()?;
+        let label = Label::of_lines(self.position.into(), self.ranked);
+        Some(Annotation { depth: Some(self.depth), ..label.into() })
     }
 }
 

@@ -22,7 +22,7 @@ pub use expansion::check_expansion;
 pub use grades::Grades;
 pub use input::{Inputs, Item};
 pub use label_file::LabelFile;
-pub use labels::Annotation;
+pub use labels::{Annotation, ByMove};
 pub use lines::Lines;
 pub use pgn::{PgnGame, Tags};
 pub use pgn_writer::{PgnFile, Remark, numbered_moves, pgn_text, roster};

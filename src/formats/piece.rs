@@ -1,6 +1,5 @@
 //! A game or a line of a text, which any thread can parse.
 
-use super::labels::bare_position;
 use super::{Annotation, Grades, Item, PgnGame, Rejection, Tally, evaluations};
 use crate::chess::parse_fen;
 
@@ -63,4 +62,12 @@ impl<T> Parsed<T> {
         }
         self.prepared.map_err(|rejection| rejection.count(place, self.game, tally)).ok()
     }
+}
+
+fn bare_position(line: &str) -> Option<Item> {
+    let row: serde_json::Value = serde_json::from_str(line).ok()?;
+    let fen = row["fen"].as_str().filter(|_| row["uci"].is_null())?;
+    let position = parse_fen(fen).ok()?.position;
+    let grades = row["moves"].as_object().map(|moves| Grades::of_chances(&position, moves));
+    Some(Item::Position(position, grades.unwrap_or_default()))
 }

@@ -171,9 +171,13 @@ fn label([fen, best, value, repetitions, depth]: [&str; 5]) -> Result<Annotation
         .map_err(Rejection::of_move)?;
     let situation =
         Situation { position, repetitions: (number(repetitions).unwrap_or(1.0) as u8).max(1) };
-    let label =
-        Label { situation, game: None, best, score, ranked: best.zip(score).into_iter().collect() };
-    Ok(Annotation { label, depth: number(depth).map(|depth| depth as u32), teacher: None })
+    let label = Label {
+        best,
+        score,
+        ranked: best.zip(score).into_iter().collect(),
+        ..Label::blank(situation)
+    };
+    Ok(Annotation { depth: number(depth).map(|depth| depth as u32), ..label.into() })
 }
 
 fn game([moves, white_elo, black_elo, white, black]: [&str; 5]) -> Result<PgnGame, Rejection> {

@@ -9,8 +9,7 @@ use console::style;
 use rayon::prelude::*;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
-use serde::ser::SerializeMap;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::{Value, json};
 use shakmaty::san::SanPlus;
 use shakmaty::{Chess, Move, Position};
@@ -18,7 +17,7 @@ use shakmaty::{Chess, Move, Position};
 use super::{Pieces, board, review};
 use crate::chess::{Game, fen, parse_fen, san, uci};
 use crate::engine::{NeuralPlayer, Opinion, Search, Turn};
-use crate::formats::{Inputs, Item, Lines, Tally};
+use crate::formats::{ByMove, Inputs, Item, Lines, Tally};
 use crate::support::progress::{Progress, note, warn};
 use crate::support::random::hash;
 
@@ -147,24 +146,13 @@ struct Answer<'a> {
     #[serde(rename = "move")]
     choice: Option<String>,
     value: Option<f32>,
-    #[serde(serialize_with = "by_move")]
-    policy: &'a [(Move, f32)],
+    policy: ByMove<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     search: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     result: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     ending: Option<String>,
-}
-
-fn by_move<S: Serializer>(policy: &[(Move, f32)], serializer: S) -> Result<S::Ok, S::Error> {
-    let (mut map, mut key) = (serializer.serialize_map(Some(policy.len()))?, String::new());
-    for &(legal, probability) in policy {
-        key.clear();
-        uci(legal).append_to_string(&mut key);
-        map.serialize_entry(&key, &probability)?;
-    }
-    map.end()
 }
 
 fn json_line(
@@ -182,7 +170,7 @@ fn json_line(
         fen: fen(game.position()),
         choice: choice.map(|legal| uci(legal).to_string()),
         value: player.evaluator().has_value_head.then_some(evaluation.value),
-        policy: &evaluation.policy,
+        policy: ByMove(&evaluation.policy),
         search,
         result: ending.map(|ending| ending.result()),
         ending: ending.map(|ending| ending.to_string()),

@@ -122,14 +122,13 @@ impl BoardHeads {
     pub fn losses(&self, graph: &mut Graph, heads: &Heads, lesson: Lesson) -> Vec<Loss> {
         let policy = match heads.own_logits[..] {
             [_, scores] if self.settings.legal_only => {
-                let mark =
-                    |at, best, target: &mut [f32]| target[heads.legal.place_of(at, best)] = 1.0;
-                Some(lesson.policy_loss(graph, (scores, heads.legal.spans.clone()), mark))
+                let place = |at, legal| heads.legal.place_of(at, legal);
+                Some(lesson.policy_loss(graph, (scores, heads.legal.spans.clone()), place))
             }
             [pairs, _] => {
-                Some(lesson.policy_loss(graph, lesson.evenly(pairs), |at, best, target| {
-                    target[self.pair(&lesson.labels[at].situation.position, best)] = 1.0;
-                }))
+                let place =
+                    |at: usize, legal| self.pair(&lesson.labels[at].situation.position, legal);
+                Some(lesson.policy_loss(graph, lesson.evenly(pairs), place))
             }
             _ => None,
         };

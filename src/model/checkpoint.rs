@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::tensor_files::read_state_dict;
 use super::{ModelConfig, Numbers, open_safetensors, read_safetensors, write_safetensors};
@@ -85,6 +86,12 @@ impl Checkpoint {
         let expected: usize = model.layout().parameters().iter().map(|each| each.parts.len()).sum();
         ensure!(tensors == expected, "it has more tensors than {CONFIG} describes");
         Ok(Self { config, weights, has_untrained_value })
+    }
+
+    /// Changes whenever the weights do.
+    pub fn fingerprint(&self) -> u64 {
+        let bytes = self.weights.iter().map(|weights| bytemuck::cast_slice(weights));
+        bytes.fold(0, |print, bytes| xxh3_64_with_seed(bytes, print))
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {

@@ -188,8 +188,8 @@ impl Model for Chessformer {
 
     fn losses(&self, graph: &mut Graph, heads: &Heads, lesson: Lesson) -> Vec<Loss> {
         let (logits, spans) = lesson.evenly(heads.own_logits[0]);
-        let mark = |_, best, target: &mut [f32]| target[vocabulary::index(best)] = 1.0;
-        let policy = lesson.policy_loss(graph, (logits, spans.clone()), mark);
+        let place = |_, legal| vocabulary::index(legal);
+        let policy = lesson.policy_loss(graph, (logits, spans.clone()), place);
         let value = (heads.value.expect("it has a value head"), ValueMeasure::Squared);
         let value = lesson
             .value_loss(graph, value, self.config.value_weight, |score| self.value_of_score(score));

@@ -117,20 +117,32 @@ impl Loss {
 }
 
 impl Lesson<'_> {
-    /// Cross-entropy over each span of the logits. `mark` writes the target of a position that has
-    /// a move, given its index and that move.
+    /// Cross-entropy over each span of the logits, against each label's own target. `place` finds a
+    /// move in the span of a position, given its index. Moves that share a place add up.
     pub(super) fn policy_loss(
         self,
         graph: &mut Graph,
+        logits: (Node, Spans),
+        place: impl Fn(usize, Move) -> usize,
+    ) -> Loss {
+        self.policy_loss_towards(graph, logits, place, Label::policy_target)
+    }
+
+    /// The same, against the shares that `target_of` gives the moves of a label.
+    pub(super) fn policy_loss_towards(
+        self,
+        graph: &mut Graph,
         (logits, spans): (Node, Spans),
-        mark: impl Fn(usize, Move, &mut [f32]),
+        place: impl Fn(usize, Move) -> usize,
+        target_of: impl Fn(&Label) -> Vec<(Move, f32)>,
     ) -> Loss {
         let (mut target, mut positions) = (vec![0.0; spans.rows()], 0);
         for (position, label) in self.labels.iter().enumerate() {
-            let (Some(best), target) = (label.best, &mut target[spans.get(position)]) else {
+            let (shares, target) = (target_of(label), &mut target[spans.get(position)]);
+            if shares.is_empty() {
                 continue;
-            };
-            mark(position, best, target);
+            }
+            shares.into_iter().for_each(|(legal, share)| target[place(position, legal)] += share);
             positions += 1;
             if self.smoothing > 0.0 {
                 let even = self.smoothing / target.len() as f32;

@@ -12,7 +12,7 @@ use super::heads::LegalMoves;
 use super::layers::{Dense, Norm, QUIET};
 use super::transformer::{Block, BlockShape, Style};
 use super::{Heads, Lesson, Loss, Model};
-use crate::chess::{Score, Situation};
+use crate::chess::{Label, Score, Situation};
 use crate::encode::pieces::Tokens;
 use crate::ops::{
     Gather, Gelu, Graph, Init, Layout, Node, Pool, Role, ValueLoss, ValueMeasure, softmax,
@@ -250,21 +250,21 @@ impl Model for Moveformer {
 
     fn losses(&self, graph: &mut Graph, heads: &Heads, lesson: Lesson) -> Vec<Loss> {
         let temperature = self.config.policy_temperature as f32;
-        // All on the move that was played, or else a softmax of the merits of the teacher's lines.
-        let mark = |position: usize, best, target: &mut [f32]| {
-            let ranked = &lesson.labels[position].ranked;
-            target[heads.legal.place_of(position, best)] = f32::from(ranked.is_empty());
-            let mut shares: Vec<f32> =
-                ranked.iter().map(|&(_, score)| merit(score) / temperature).collect();
-            softmax(&mut shares);
-            for (&(legal, _), share) in ranked.iter().zip(shares) {
-                target[heads.legal.place_of(position, legal)] = share;
+        // A teacher that gives lines and no policy is read as a softmax of their merits.
+        let target = |label: &Label| {
+            if label.ranked.is_empty() || !label.policy.is_empty() {
+                return label.policy_target();
             }
+            let mut shares: Vec<f32> =
+                label.ranked.iter().map(|&(_, score)| merit(score) / temperature).collect();
+            softmax(&mut shares);
+            label.ranked.iter().map(|&(legal, _)| legal).zip(shares).collect()
         };
+        let place = |position, legal| heads.legal.place_of(position, legal);
         let (logits, value) = heads.logits.zip(heads.value).expect("it has both heads");
         let value = (value, ValueMeasure::Logistic);
         let mut losses = vec![
-            lesson.policy_loss(graph, (logits, heads.legal.spans.clone()), mark),
+            lesson.policy_loss_towards(graph, (logits, heads.legal.spans.clone()), place, target),
             lesson.value_loss(graph, value, self.config.value_weight, Score::win_probability),
         ];
         losses.extend(self.move_value_loss(graph, heads, lesson));

@@ -137,8 +137,8 @@ impl Model for Recurrent {
 
     fn losses(&self, graph: &mut Graph, heads: &Heads, lesson: Lesson) -> Vec<Loss> {
         let loss = |(head, name)| {
-            let mark = |_, best, target: &mut [f32]| target[square(best, head)] = 1.0;
-            Loss { name, ..lesson.policy_loss(graph, lesson.evenly(heads.own_logits[head]), mark) }
+            let place = |_, legal| square(legal, head);
+            Loss { name, ..lesson.policy_loss(graph, lesson.evenly(heads.own_logits[head]), place) }
         };
         ["from_loss", "to_loss"].into_iter().enumerate().map(loss).collect()
     }

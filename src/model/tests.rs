@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use shakmaty::{CastlingMode, Chess, EnPassantMode, Position, Role};
 
 use super::*;
-use crate::chess::{parse_fen, random_labels, random_positions, uci};
+use crate::chess::{Label, parse_fen, random_labels, random_positions, uci};
 use crate::ops::{Backend, Compute, relative_difference};
 
 /// A model with random weights. A new one's biases are zero, which would hide mistakes in them.
@@ -59,13 +59,7 @@ fn a_from_to_head_promotes_to_a_queen_and_can_learn_from_any_promotion() {
     let position = parse_fen("7k/p7/8/8/8/8/2Q1p1K1/8 b - - 0 1").unwrap().position;
     let best =
         position.legal_moves().into_iter().find(|legal| legal.promotion() == Some(Role::Knight));
-    let label = crate::chess::Label {
-        situation: position.into(),
-        game: None,
-        best,
-        score: None,
-        ranked: Vec::new(),
-    };
+    let label = Label { best, ..Label::blank(position) };
     for keys in [
         json!({"d_model": 16, "nhead": 2, "d_ff": 16}),
         json!({"architecture": "cnn", "filters": [8]}),
@@ -92,7 +86,7 @@ fn label_smoothing_mixes_in_the_loss_of_a_uniform_target() {
     let (model, backend) = loaded(json!({}));
     let label = random_labels(20, 1).into_iter().rfind(|label| label.best.is_some()).unwrap();
     let loss = |best, smoothing| {
-        let label = crate::chess::Label { best: Some(best), ranked: Vec::new(), ..label.clone() };
+        let label = Label { best: Some(best), ..Label::blank(label.situation.clone()) };
         let (batch, mut totals) =
             (Batch::new(&*model, vec![label], 1, smoothing, None), Totals::default());
         batch.measure(&*model, &backend.evaluate(&batch.graphs).unwrap(), &mut totals);
@@ -101,6 +95,28 @@ fn label_smoothing_mixes_in_the_loss_of_a_uniform_target() {
     let moves = label.situation.position.legal_moves();
     let uniform = moves.iter().map(|&legal| loss(legal, 0.0)).sum::<f64>() / moves.len() as f64;
     assert!((loss(moves[0], 0.25) - (0.75 * loss(moves[0], 0.0) + 0.25 * uniform)).abs() < 1e-5);
+}
+
+/// Cross-entropy is linear in its target, so a policy's loss is the mean of its moves' losses.
+#[test]
+fn every_architecture_learns_a_whole_policy() {
+    let position = parse_fen("3r3k/4P3/8/8/8/8/8/K5N1 w - - 0 1").unwrap().position;
+    let shares = [("e7d8q", 0.5), ("e7d8r", 0.2), ("g1f3", 0.3)];
+    let policy =
+        shares.map(|(text, share)| (crate::chess::parse_uci(&position, text).unwrap(), share));
+    for config in ModelConfig::small_examples() {
+        let (model, backend) = loaded(serde_json::to_value(&config).unwrap());
+        let loss = |policy: &[_]| {
+            let label = Label::of_policy(position.clone().into(), policy.to_vec());
+            let (batch, mut totals) =
+                (Batch::new(&*model, vec![label], 1, 0.0, None), Totals::default());
+            batch.measure(&*model, &backend.evaluate(&batch.graphs).unwrap(), &mut totals);
+            totals.means()["loss"]
+        };
+        let mean: f64 = policy.iter().map(|&each| f64::from(each.1) * loss(&[each])).sum();
+        assert!((loss(&policy) - mean).abs() < 1e-5, "{}", config.architecture());
+        assert!((loss(&policy[..1]) - mean).abs() > 1e-4, "{}", config.architecture());
+    }
 }
 
 #[test]

@@ -103,10 +103,10 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// The chance that each move has of being chosen at a temperature of 1.
-    pub fn policy(&self) -> Vec<(Move, f32)> {
+    /// The chance that each move has of being chosen at a temperature above 0.
+    pub fn policy_at(&self, temperature: f32) -> Vec<(Move, f32)> {
         let (moves, preferences): (Vec<_>, _) =
-            self.lines.iter().map(|line| (line.moves[0], line.preference)).unzip();
+            self.lines.iter().map(|line| (line.moves[0], line.preference / temperature)).unzip();
         Evaluation::of_logits(&moves, preferences, 0.0).policy
     }
 

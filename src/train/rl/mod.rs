@@ -21,12 +21,13 @@ use super::run_folder::{PROMOTED, RunFolder, State};
 use super::schedule::{self, Stage};
 use super::step::{Slicing, step};
 use super::{Cluster, Config, Options, Report};
-use crate::chess::{Label, Situation};
-use crate::data::{Loader, Teachers};
+use crate::chess::Label;
+use crate::data::annotate::Teacher;
+use crate::data::{EnginePool, Loader};
 use crate::engine::{NeuralPlayer, Search, SearchOptions};
 use crate::model::{Batch, Checkpoint, Figures, Model, Totals};
 use crate::ops::{Compute, Graph, Outputs, Store};
-use crate::stockfish::{Budget, locate};
+use crate::stockfish::{Budget, Launcher, locate};
 use crate::support::interrupt;
 use crate::support::progress::{Progress, count, note};
 use crate::support::random::{generator, hash};
@@ -48,8 +49,8 @@ pub fn train(options: Options, compute: &Compute, stockfish: Option<&Path>) -> R
     let loader =
         (!sources.is_empty()).then(|| Loader::open(sources, config.train.seed)).transpose()?;
     let teachers = || {
-        Teachers::start(
-            &locate(stockfish)?,
+        EnginePool::start(
+            Launcher { program: locate(stockfish)?, options: Vec::new() },
             Budget::Depth(rl.depth),
             LINES,
             rayon::current_num_threads(),
@@ -123,7 +124,7 @@ struct School<'a> {
     league: League<'a>,
     anchor: NeuralPlayer,
     loader: Option<Loader>,
-    teachers: Option<Teachers<Situation>>,
+    teachers: Option<EnginePool>,
     slicing: Slicing,
     /// Since the last checkpoint.
     totals: Totals,
@@ -244,13 +245,11 @@ impl School<'_> {
         for Decision { situation, .. } in
             &decisions[..(decisions.len() as f64 * self.rl.sample).ceil() as usize]
         {
-            teachers.ask(situation.position.clone(), situation.clone());
+            teachers.ask(situation.clone());
         }
         let answers =
             std::iter::from_fn(|| teachers.answer()).take_while(|_| !interrupt::requested());
-        answers
-            .map(|(situation, analysis)| Ok(Label::of_lines(situation, None, analysis?.ranked)))
-            .collect()
+        answers.map(|answer| Ok(answer?.label)).collect()
     }
 
     /// Batches as near to the wanted size as even ones can be.

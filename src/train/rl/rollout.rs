@@ -85,7 +85,7 @@ impl Player for Explorer<'_> {
         let situations: Vec<Situation> = turns.iter().map(|turn| turn.game.situation()).collect();
         let views: Vec<_> = if self.searches {
             let opinions = self.player.think(turns)?.into_iter();
-            opinions.map(|opinion| (opinion.findings.policy(), opinion.value())).collect()
+            opinions.map(|opinion| (opinion.findings.policy_at(1.0), opinion.value())).collect()
         } else {
             let evaluations = self.player.evaluator().compute(&Vec::from_iter(&situations))?;
             evaluations.into_iter().map(|each| (each.policy, each.value)).collect()

@@ -8,30 +8,35 @@ use std::thread::JoinHandle;
 use anyhow::{Result, anyhow};
 use shakmaty::Chess;
 
+use super::annotate::Teacher;
+use crate::chess::{Label, Situation};
+use crate::formats::Annotation;
 use crate::stockfish::{Analysis, Budget, Engine, Launcher};
+
+/// Positions queued for each engine, so that one slow search leaves no other engine idle.
+const QUEUE_PER_WORKER: usize = 64;
 
 type Job = (Chess, SyncSender<Result<Analysis>>);
 
-/// `T` is what the caller wants back beside each answer.
-pub struct Teachers<T> {
+pub struct EnginePool {
     name: String,
     jobs: Option<Sender<Job>>,
     queue: Arc<Mutex<Receiver<Job>>>,
-    pending: VecDeque<(T, Receiver<Result<Analysis>>)>,
+    pending: VecDeque<(Situation, Receiver<Result<Analysis>>)>,
     workers: Vec<JoinHandle<()>>,
 }
 
-impl<T> Teachers<T> {
+impl EnginePool {
+    /// Starts `count` engines, which each score the best `lines` moves.
     pub fn start(
-        program: &std::path::Path,
+        mut launcher: Launcher,
         budget: Budget,
         lines: usize,
         count: usize,
     ) -> Result<Self> {
         // The table is cleared for every position, so it is no larger than the search can fill.
         let megabytes = (budget.nodes(lines) / 200_000.0).clamp(1.0, 256.0) as u32;
-        let options = vec![("Hash", megabytes.to_string()), ("MultiPV", lines.to_string())];
-        let launcher = Launcher { program: program.to_owned(), options };
+        launcher.options.extend([("Hash", megabytes.to_string()), ("MultiPV", lines.to_string())]);
         let engines: Vec<Engine> = std::thread::scope(|scope| {
             let start = || Engine::start(launcher.clone());
             let starting: Vec<_> = (0..count).map(|_| scope.spawn(start)).collect();
@@ -56,32 +61,36 @@ impl<T> Teachers<T> {
         let workers = engines.into_iter().map(work).collect();
         Ok(Self { name, jobs: Some(jobs), queue, pending: VecDeque::new(), workers })
     }
+}
 
-    /// The engine and its settings.
-    pub fn name(&self) -> &str {
+impl Teacher for EnginePool {
+    fn name(&self) -> &str {
         &self.name
     }
 
-    pub fn pending(&self) -> usize {
-        self.pending.len()
+    fn capacity(&self) -> usize {
+        self.workers.len() * QUEUE_PER_WORKER
     }
 
-    pub fn ask(&mut self, position: Chess, tag: T) {
+    fn ask(&mut self, situation: Situation) {
         let (answer, receiver) = sync_channel(1);
         if let Some(jobs) = &self.jobs {
-            jobs.send((position, answer)).expect("the pool holds the queue open");
+            jobs.send((situation.position.clone(), answer)).expect("the pool holds the queue open");
         }
-        self.pending.push_back((tag, receiver));
+        self.pending.push_back((situation, receiver));
     }
 
-    /// Waits for the answer to the oldest question.
-    pub fn answer(&mut self) -> Option<(T, Result<Analysis>)> {
-        let (tag, receiver) = self.pending.pop_front()?;
-        Some((tag, receiver.recv().unwrap_or_else(|_| Err(anyhow!("a worker stopped")))))
+    fn answer(&mut self) -> Option<Result<Annotation>> {
+        let (situation, receiver) = self.pending.pop_front()?;
+        let analysis = receiver.recv().unwrap_or_else(|_| Err(anyhow!("a worker stopped")));
+        Some(analysis.map(|Analysis { depth, ranked }| Annotation {
+            depth: Some(depth),
+            ..Label::of_lines(situation, ranked).into()
+        }))
     }
 }
 
-impl<T> Drop for Teachers<T> {
+impl Drop for EnginePool {
     fn drop(&mut self) {
         self.jobs = None;
         if let Ok(queue) = self.queue.lock() {
