@@ -11,7 +11,7 @@ use shakmaty::{Chess, Move, Position, Role};
 use crate::chess::{Game, Label, MoveClass, Phase, has_legal_move};
 use crate::data::Dataset;
 use crate::engine::{Answer, Player, Turn};
-use crate::formats::{Grades, Inputs, Item, Tally};
+use crate::formats::{Annotation, Grades, Hints, Inputs, Item, Tally};
 use crate::model::{Figures, Totals};
 use crate::support::interrupt;
 use crate::support::progress::Progress;
@@ -24,6 +24,7 @@ pub struct Options {
     /// Of shards, the training side too. A folder with nothing held out is always taken whole.
     pub all: bool,
     pub seed: u64,
+    pub hints: Hints,
 }
 
 /// What a player did in some positions. A figure that the positions cannot give is absent.
@@ -56,6 +57,7 @@ pub struct Report {
     pub losses: Figures,
     pub by_phase: BTreeMap<Phase, Summary>,
     pub skipped: BTreeMap<&'static str, u64>,
+    pub left_out: BTreeMap<&'static str, u64>,
 }
 
 /// A position, and what is known of its moves.
@@ -65,12 +67,9 @@ struct Question {
     grades: Grades,
 }
 
-impl From<Label> for Question {
-    fn from(label: Label) -> Self {
-        let chances = label.ranked.iter().map(|&(legal, score)| (legal, score.win_probability()));
-        let (position, grades) =
-            (label.situation.position.clone(), Grades::Chances(chances.collect()));
-        Self { position, label: Some(label), grades }
+impl From<Annotation> for Question {
+    fn from(Annotation { label, grades, .. }: Annotation) -> Self {
+        Self { position: label.situation.position.clone(), label: Some(label), grades }
     }
 }
 
@@ -85,15 +84,29 @@ struct Mark {
 
 impl Question {
     fn mark(&self, chosen: Move) -> Mark {
+        let lines = self.label.iter().flat_map(|label| &label.ranked);
         let graded = match &self.grades {
-            Grades::None => &[][..],
+            Grades::None => {
+                &lines.map(|&(legal, score)| (legal, score.win_probability())).collect()
+            }
             Grades::Chances(moves) | Grades::Points(moves) => moves,
+            Grades::Avoid(moves) => {
+                let is_right = !moves.contains(&chosen);
+                let points =
+                    Some([f32::from(is_right), 1.0].map(|share| share * Grades::FULL_POINTS));
+                return Mark {
+                    is_best: Some(is_right),
+                    regret: None,
+                    misses_free_capture: None,
+                    points,
+                };
+            }
         };
         let top = graded.iter().rev().max_by(|a, b| a.1.total_cmp(&b.1));
         let own = graded.iter().find(|(legal, _)| *legal == chosen).map(|&(_, grade)| grade);
-        let (best, is_best) = match &self.label {
-            Some(label) => (label.best, label.best.map(|best| best == chosen)),
-            None => (top.map(|top| top.0), top.map(|top| own == Some(top.1))),
+        let (best, is_best) = match (&self.label, &self.grades) {
+            (Some(label), Grades::None) => (label.best, label.best.map(|best| best == chosen)),
+            _ => (top.map(|top| top.0), top.map(|top| own == Some(top.1))),
         };
         let is_points = matches!(self.grades, Grades::Points(_));
         let is_whole = !is_points && graded.len() == self.position.legal_moves().len();
@@ -233,14 +246,14 @@ pub fn measure(player: &mut dyn Player, path: &Path, options: Options) -> Result
         let len = split.len() as u64;
         for at in 0..len {
             let label = split.label(shuffled(at, len, 0) as usize)?;
-            if exam.take(label.into(), Some(at as f64 / len as f64))?.is_break() {
+            if exam.take(Annotation::from(label).into(), Some(at as f64 / len as f64))?.is_break() {
                 break;
             }
         }
     } else {
-        let inputs = Inputs::new(&[path])?;
+        let inputs = Inputs::new(&[path])?.with_hints(exam.options.hints.clone());
         let _ = inputs.read(&mut tally, |item, tally| match item {
-            Item::Label(read) => exam.take(read.label.into(), inputs.share_read()),
+            Item::Label(read) => exam.take(read.into(), inputs.share_read()),
             Item::Position(position, grades)
                 if grades != Grades::None && has_legal_move(&position) =>
             {
@@ -271,5 +284,6 @@ pub fn measure(player: &mut dyn Player, path: &Path, options: Options) -> Result
             .map(|(&phase, card)| (phase, card.summary(is_graded)))
             .collect(),
         skipped: tally.skipped,
+        left_out: tally.left_out,
     })
 }

@@ -5,6 +5,28 @@ use shakmaty::san::SanPlus;
 use shakmaty::uci::UciMove;
 use shakmaty::{Chess, File, Move, Position, Rank, Role, Square};
 
+use crate::support::text::as_typed;
+
+/// A move begins with a capital that is no English piece's, as German's `Dd4` or French's `Cf3` do.
+#[derive(Debug)]
+pub struct ForeignLetter;
+
+impl std::fmt::Display for ForeignLetter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the letters are not English ones, which are K, Q, R, B and N")
+    }
+}
+
+/// What was typed, and the moves that it fits.
+#[derive(Debug)]
+pub struct Ambiguous(String, Vec<String>);
+
+impl std::fmt::Display for Ambiguous {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} could be {}. Which one?", self.0, self.1.join(" or "))
+    }
+}
+
 /// A move in UCI notation, with castling as the king's two steps.
 pub fn uci(legal: Move) -> UciMove {
     UciMove::from_standard(legal)
@@ -23,6 +45,12 @@ pub fn destination(legal: Move) -> Square {
     }
 }
 
+pub fn gives_mate(position: &Chess, legal: Move) -> bool {
+    let mut next = position.clone();
+    next.play_unchecked(legal);
+    next.is_checkmate()
+}
+
 /// The two squares of a move's UCI notation.
 pub fn from_and_to(legal: Move) -> [Square; 2] {
     [legal.from().expect("standard chess has no drops"), destination(legal)]
@@ -39,7 +67,17 @@ pub fn parse_uci(position: &Chess, text: &str) -> Result<Move> {
 /// The move that a person means by `text`, in SAN or UCI, or a line that helps them find it.
 pub fn parse_move(position: &Chess, text: &str) -> Result<Move> {
     let typed: String =
-        text.chars().filter(|&c| !" xX:-–=+#!?/♙♟".contains(c)).map(letter).collect();
+        as_typed(text).chars().filter(|&c| !" xX:-=+#!?/♙♟".contains(c)).map(letter).collect();
+    let mut letters = typed.chars();
+    if let [Some(first), Some('a'..='h'), Some('1'..='8' | 'a'..='h')] =
+        [(); 3].map(|()| letters.next())
+        && first.is_uppercase()
+        && !"KQRBNP".contains(first)
+        && typed.contains(|c: char| c.is_ascii_digit())
+    {
+        // Read in lower case, it could be a pawn's capture.
+        bail!(ForeignLetter);
+    }
     let lower = typed.to_ascii_lowercase();
     let legal = position.legal_moves();
     let castles = ["oo", "ooo"].iter().position(|&form| form == lower.replace('0', "o"));
@@ -61,7 +99,7 @@ pub fn parse_move(position: &Chess, text: &str) -> Result<Move> {
         match legal.iter().copied().filter(|&m| reading.fits(m)).collect::<Vec<_>>()[..] {
             [] => {}
             [only] => return Ok(only),
-            ref several => bail!("{text} could be {}. Which one?", list(several).join(" or ")),
+            ref several => bail!(Ambiguous(text.to_owned(), list(several))),
         }
     }
 
@@ -105,7 +143,15 @@ impl Description {
         let file = rest.last().copied().and_then(File::from_char).inspect(|_| _ = rest.pop());
         let role = named.or((file.is_none() || rank.is_none()).then_some(Role::Pawn));
         let to = Square::from_coords(to_file, to_rank);
-        rest.is_empty().then_some(Self { role, file, rank, to, promotion })
+        let names_its_file_twice =
+            role == Some(Role::Pawn) && rank.is_none() && file == Some(to_file);
+        (rest.is_empty() && !names_its_file_twice).then_some(Self {
+            role,
+            file,
+            rank,
+            to,
+            promotion,
+        })
     }
 
     /// Whether `legal` is a move of the piece described.

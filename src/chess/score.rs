@@ -23,6 +23,11 @@ impl Score {
         Self::Cp((cp.round() as i32).clamp(-MATE_CP, MATE_CP))
     }
 
+    /// A mate so many half-moves away: positive when the mover gives it.
+    pub fn mate_in_plies(plies: i32) -> Self {
+        Self::Mate(if plies > 0 { plies / 2 + plies % 2 } else { (plies / 2).min(plies.signum()) })
+    }
+
     /// Orders scores, the better higher: a short mate above a long one above any centipawns.
     pub fn rank(self) -> i64 {
         match self {

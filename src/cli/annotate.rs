@@ -5,13 +5,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use clap::value_parser;
 
-use super::options::{Global, MAX_THREADS, share};
+use super::options::{Games, Global, MAX_THREADS, share};
 use super::output::{print, quoted, suggest, with_remarks};
 use crate::arena::{Starts, self_play};
 use crate::data::annotate::{Options, Sieve, Teacher, annotate};
 use crate::data::{EnginePool, Selection};
 use crate::engine::{NetworkTeacher, Player, PlayerSpec, Strength, doubted};
-use crate::formats::Inputs;
+use crate::formats::{Hints, Inputs, NamedColumn};
 use crate::stockfish::{Budget, Launcher, locate};
 use crate::support::interrupt;
 use crate::support::progress::{count, duration, note};
@@ -31,7 +31,7 @@ Examples:
   chessformer annotate --self-play 9000 --from puzzles.csv --plies 8 --doubts -o doubts.jsonl")]
 #[command(group = clap::ArgGroup::new("playing").args(["self_play", "doubts"]).multiple(true))]
 pub struct Args {
-    /// PGN, FEN or EPD lists, Parquet or CSV: a file, an https:// URL, hf:OWNER/NAME:SPLIT, or - for
+    /// Games, positions, puzzles or labels: a file, an https:// URL, hf:OWNER/NAME:SPLIT, or - for
     /// standard input
     #[arg(value_name = "INPUT", required_unless_present = "self_play")]
     inputs: Vec<PathBuf>,
@@ -56,10 +56,7 @@ pub struct Args {
     /// Stop when the file holds this many labels
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroU64>,
-    /// Take only games in which both players are rated this or more
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    min_elo: u32,
-    /// The share of each game's positions to take; fewer from more games teach more
+    /// The share of the positions to take; fewer from more games teach more
     #[arg(long, value_name = "SHARE", default_value_t = 1.0, value_parser = share)]
     sample: f64,
     /// The share of the labels from games that follow a random move
@@ -91,6 +88,11 @@ pub struct Args {
     /// Seeds the sample, the random moves and self-play
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    /// Read a table's column NAME as ROLE, which is fen or moves; may be repeated
+    #[arg(long = "column", value_name = "ROLE=NAME")]
+    columns: Vec<NamedColumn>,
+    #[command(flatten)]
+    games: Games,
 }
 
 fn part(text: &str) -> Result<(u64, u64)> {
@@ -137,16 +139,17 @@ impl Args {
     }
 
     pub fn run(self, global: &Global) -> Result<()> {
-        let inputs = Inputs::new(&self.inputs)?;
+        let inputs = Inputs::new(&self.inputs)?
+            .with_hints(Hints { columns: self.columns.clone(), ..Hints::default() });
         let teacher = &mut *self.start_teacher(global)?;
-        let Self { min_elo, sample, random_moves, part, seed, .. } = self;
+        let Self { sample, random_moves, part, seed, .. } = self;
         let start = || self.player.start(&global.resources(&global.compute()?.quickest()));
         let mut player = (self.self_play.is_some() || self.doubts).then(start).transpose()?;
         let doubter = player.as_deref().filter(|_| self.doubts);
         let options = Options {
             output: self.output,
             limit: self.limit.map(NonZeroU64::get),
-            selection: Selection { min_elo, sample, random_moves, part, seed },
+            selection: Selection { games: self.games.filter()?, sample, random_moves, part, seed },
             sieve: doubter.map(|player| doubts_of(player, seed)).transpose()?,
         };
         interrupt::listen()?;

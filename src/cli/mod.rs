@@ -7,6 +7,7 @@ mod completions;
 mod encode;
 mod eval;
 mod hub;
+mod inspect;
 mod learn;
 mod options;
 mod output;
@@ -26,6 +27,7 @@ use clap::{Parser, Subcommand};
 
 use crate::support::interrupt;
 use crate::support::progress::note;
+use crate::support::text::printable;
 
 /// From chess games to a trained neural player and an honest rating.
 #[derive(Parser)]
@@ -52,6 +54,7 @@ struct Cli {
 enum Command {
     Annotate(annotate::Args),
     Tokenize(tokenize::Args),
+    Inspect(inspect::Args),
     TrainSl(train_sl::Args),
     TrainRl(train_rl::Args),
     Play(play::Args),
@@ -82,7 +85,7 @@ pub fn main() -> ExitCode {
         }
         Err(error) => {
             let label = console::style("error:").for_stderr().red().bold();
-            note(format!("{label} {error:#}").trim_end());
+            note(format_args!("{label} {}", printable(&format!("{error:#}")).trim_end()));
             ExitCode::FAILURE
         }
     }
@@ -95,6 +98,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
     match command {
         Command::Annotate(args) => args.run(&global),
         Command::Tokenize(args) => args.run(&global),
+        Command::Inspect(args) => args.run(&global),
         Command::TrainSl(args) => args.run(&global),
         Command::TrainRl(args) => args.run(&global),
         Command::Play(args) => args.run(&global),

@@ -8,7 +8,9 @@ use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 
 use super::output::quoted;
+use crate::data::GameFilter;
 use crate::engine::{Level, NeuralPlayer, PATIENCE, Resources, Search, SearchOptions};
+use crate::formats::{Hints, NamedColumn, ScoreUse, Side, Speed, Unit};
 use crate::front::Pieces;
 use crate::model::Checkpoint;
 use crate::ops::{Compute, DeviceChoice, Precision};
@@ -62,6 +64,61 @@ impl Global {
 
     pub fn resources<'a>(&'a self, compute: &'a Compute) -> Resources<'a> {
         Resources { compute, stockfish: self.engine.as_deref() }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Where an input leaves doubt")]
+pub struct InputHints {
+    /// Read a table's column NAME as ROLE: fen, move, moves, score, cp, win_prob and others; may be
+    /// repeated
+    #[arg(long = "column", value_name = "ROLE=NAME")]
+    columns: Vec<NamedColumn>,
+    /// Whom a positive score favours
+    #[arg(long, value_name = "SIDE", ignore_case = true)]
+    scores: Option<Side>,
+    /// What the scores are in
+    #[arg(long, value_name = "UNIT", ignore_case = true)]
+    score_unit: Option<Unit>,
+}
+
+impl InputHints {
+    pub fn to(&self, scores: ScoreUse) -> Hints {
+        Hints { columns: self.columns.clone(), side: self.scores, unit: self.score_unit, scores }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.columns.is_empty() && self.scores.is_none() && self.score_unit.is_none()
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Choosing games")]
+pub struct Games {
+    /// Take only games in which both players are rated this or more
+    #[arg(long, value_name = "N")]
+    min_elo: Option<u16>,
+    /// Take only games in which both players are rated this or less
+    #[arg(long, value_name = "N")]
+    max_elo: Option<u16>,
+    /// Take only games of these speeds, as in blitz,rapid
+    #[arg(long = "speed", value_name = "SPEED", value_delimiter = ',', ignore_case = true)]
+    speeds: Vec<Speed>,
+    /// Leave out games in which a player is marked as a bot or a program
+    #[arg(long)]
+    no_bots: bool,
+}
+
+impl Games {
+    pub fn filter(&self) -> Result<GameFilter> {
+        let Self { min_elo, max_elo, no_bots, .. } = *self;
+        ensure!(max_elo.is_none() || min_elo <= max_elo, "--min-elo is above --max-elo");
+        Ok(GameFilter {
+            min_elo: min_elo.filter(|&least| least > 0),
+            max_elo,
+            speeds: self.speeds.clone(),
+            no_bots,
+        })
     }
 }
 

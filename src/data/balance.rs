@@ -16,16 +16,27 @@ const LEVEL_CP: i32 = 150;
 pub struct Balance {
     level: u64,
     decisive: u64,
+    /// The most of both kinds together.
+    limit: u64,
     /// The decisive positions wait on disk until it is known how many of them are wanted.
     waiting: BufWriter<File>,
 }
 
 impl Balance {
     /// Its file is in `folder`, which has room for shards, as the temporary folder may not.
-    pub fn new(folder: &Path) -> Result<Self> {
+    pub fn new(folder: &Path, limit: Option<u64>) -> Result<Self> {
         let file = tempfile::tempfile_in(folder)
             .with_context(|| format!("cannot write in {}", folder.display()))?;
-        Ok(Self { level: 0, decisive: 0, waiting: BufWriter::new(file) })
+        Ok(Self {
+            level: 0,
+            decisive: 0,
+            limit: limit.unwrap_or(u64::MAX),
+            waiting: BufWriter::new(file),
+        })
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.level == self.limit.div_ceil(2) && self.decisive >= self.limit / 2
     }
 
     /// Whether the record is level. A decisive one is held for [`Self::finish`].
@@ -36,6 +47,9 @@ impl Balance {
     ) -> Result<bool> {
         match score.map(|score| score.centipawns().abs()) {
             None => tally.skip("position with no score to balance by"),
+            Some(..=LEVEL_CP) if self.level == self.limit.div_ceil(2) => {
+                tally.skip("level position beyond the balance")
+            }
             Some(..=LEVEL_CP) => {
                 self.level += 1;
                 return Ok(true);
@@ -56,7 +70,8 @@ impl Balance {
     ) -> Result<()> {
         let mut file = BufReader::new(self.waiting.into_inner()?);
         file.rewind()?;
-        let (mut wanted, mut length, mut bytes) = (self.level, [0; 2], Vec::new());
+        let (mut wanted, mut length, mut bytes) =
+            (self.level.min(self.limit / 2), [0; 2], Vec::new());
         for left in (1..=self.decisive).rev() {
             file.read_exact(&mut length)?;
             bytes.resize(u16::from_le_bytes(length).into(), 0);

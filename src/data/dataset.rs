@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::shard::{FORMAT_VERSION, Shard, ShardBuilder};
 use crate::chess::Label;
+use crate::formats::InputReport;
 use crate::support::files;
 use crate::support::random::hash;
 
@@ -22,6 +23,30 @@ struct Manifest {
     format_version: u32,
     train: Vec<Entry>,
     validation: Vec<Entry>,
+    #[serde(default)]
+    sources: Vec<Origin>,
+}
+
+/// One of the inputs that a data set was made from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    pub name: String,
+    pub format: String,
+    /// Those that it offered, before any were dropped for balance or from validation.
+    pub positions: u64,
+}
+
+impl Origin {
+    /// Shards are shared, so they keep a file's name without its folder, or a URL's secrets.
+    pub(super) fn of(input: &InputReport, positions: u64) -> Self {
+        let name = input.name.split('?').next().and_then(|path| path.rsplit(['/', '\\']).next());
+        let format = input.readings.first().map(|reading| reading.format.clone());
+        Self {
+            name: name.unwrap_or_default().to_owned(),
+            format: format.unwrap_or_default(),
+            positions,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -34,6 +59,8 @@ struct Entry {
 pub struct Dataset {
     pub train: Split,
     pub validation: Split,
+    /// Version 1 did not record them.
+    pub sources: Vec<Origin>,
 }
 
 /// The labels of one side of a data set.
@@ -70,7 +97,15 @@ impl Dataset {
         };
         let split =
             |entries: &[Entry]| entries.par_iter().map(open).collect::<Result<_>>().map(Split::new);
-        Ok(Self { train: split(&manifest.train)?, validation: split(&manifest.validation)? })
+        Ok(Self {
+            train: split(&manifest.train)?,
+            validation: split(&manifest.validation)?,
+            sources: manifest.sources,
+        })
+    }
+
+    pub fn is_in(folder: &Path) -> bool {
+        folder.join(MANIFEST).exists()
     }
 
     /// Both sides as one.
@@ -125,7 +160,7 @@ pub(super) struct DatasetWriter {
 impl DatasetWriter {
     pub fn create(folder: &Path, overwrites: bool) -> Result<Self> {
         ensure!(
-            overwrites || !folder.join(MANIFEST).exists(),
+            overwrites || !Dataset::is_in(folder),
             "{} already holds shards; choose another folder, or add --overwrite",
             folder.display()
         );
@@ -167,7 +202,8 @@ impl DatasetWriter {
     }
 
     /// Writes the manifest, then removes the shards of an earlier or unfinished data set.
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(mut self, sources: Vec<Origin>) -> Result<()> {
+        self.manifest.sources = sources;
         self.write_shard(Side::Train)?;
         self.write_shard(Side::Validation)?;
         let text = serde_json::to_string_pretty(&self.manifest)? + "\n";

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use rand::seq::IndexedRandom;
 use shakmaty::{Move, Position};
 
+use super::GameFilter;
 use crate::chess::{Game, Situation, has_legal_move, position_key};
 use crate::formats::{Item, Tally};
 use crate::support::random::{fraction, generator, hash};
@@ -14,9 +15,8 @@ const RANDOM_TRIES: usize = 20;
 
 #[derive(Clone, Debug)]
 pub struct Selection {
-    /// Games in which both players have at least this rating.
-    pub min_elo: u32,
-    /// The share of each game's positions that is taken.
+    pub games: GameFilter,
+    /// The share of the positions that is taken.
     pub sample: f64,
     /// The share of the positions from games that follow a random move.
     pub random_moves: f64,
@@ -53,11 +53,11 @@ impl Selector {
     }
 
     pub fn select(&mut self, item: Item, tally: &mut Tally) -> Vec<Candidate> {
+        if let Err(reason) = self.selection.games.admit(&item) {
+            tally.skip(reason);
+            return Vec::new();
+        }
         match item {
-            Item::Game(read) if !read.is_rated_at_least(self.selection.min_elo) => {
-                tally.skip("game below the rating");
-                Vec::new()
-            }
             Item::Game(read) => self.select_from_game(&read.game, tally),
             Item::Puzzle(puzzle) => {
                 tally.games += 1;
@@ -78,14 +78,18 @@ impl Selector {
         }
     }
 
-    /// Positions that were asked for by name are neither sampled nor followed by a random move.
+    /// Positions that were asked for by name are not followed by a random move.
     fn select_listed(
         &mut self,
         listed: impl IntoIterator<Item = Candidate>,
         tally: &mut Tally,
     ) -> Vec<Candidate> {
+        let Selection { sample, seed, .. } = self.selection;
         let chosen = listed
             .into_iter()
+            .filter(|candidate| {
+                fraction([seed, position_key(&candidate.situation.position), 2]) < sample
+            })
             .filter(|candidate| self.admit(&candidate.situation, tally))
             .collect();
         self.own_part(chosen)

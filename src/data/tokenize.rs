@@ -1,19 +1,19 @@
 //! Packing labels and played moves into shards, split so that validation is honest.
 
-use std::collections::HashSet;
-use std::ops::ControlFlow::Continue;
+use std::ops::ControlFlow::{Break, Continue};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::balance::Balance;
 use super::dataset::{DatasetWriter, SHARD_RECORDS, Side};
 use super::packing::{Facts, LabelOrigin, Packed};
-use super::record;
 use super::shard::ShardBuilder;
+use super::{GameFilter, Origin, record};
 use crate::chess::symmetric_key;
 use crate::formats::{Inputs, Tally};
 use crate::support::progress::Progress;
@@ -25,12 +25,19 @@ pub struct Options {
     pub validation: f64,
     /// Test sets, whose positions are left out.
     pub exclude: Vec<PathBuf>,
-    pub min_elo: u32,
+    pub games: GameFilter,
     pub min_depth: u32,
     /// Keeps only the moves of the players with these names, if there are any.
     pub players: Vec<String>,
     /// Keeps every level position, and as many decisive ones.
     pub balance: bool,
+    /// Keeps only the labels in which one move stands out.
+    pub sharp: bool,
+    /// The share of the positions to keep, and the seed that draws them.
+    pub sample: f64,
+    pub seed: u64,
+    /// The most positions to write.
+    pub limit: Option<u64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -43,7 +50,7 @@ pub struct Report {
 
 pub fn tokenize(inputs: &Inputs, options: &Options) -> Result<Report> {
     let started = Instant::now();
-    let mut excluded = HashSet::new();
+    let mut excluded = HashSet::default();
     for path in &options.exclude {
         exclude(path, &mut excluded)
             .with_context(|| format!("cannot exclude {}", path.display()))?;
@@ -52,15 +59,21 @@ pub fn tokenize(inputs: &Inputs, options: &Options) -> Result<Report> {
         options,
         excluded,
         writer: DatasetWriter::create(&options.output, options.overwrite)?,
-        balance: options.balance.then(|| Balance::new(&options.output)).transpose()?,
-        labelled: HashSet::new(),
-        labelled_games: HashSet::new(),
+        balance: options
+            .balance
+            .then(|| Balance::new(&options.output, options.limit))
+            .transpose()?,
+        labelled: HashSet::default(),
+        labelled_games: HashSet::default(),
         train_keys: Vec::new(),
         held_out: Vec::new(),
-        held_out_keys: HashSet::new(),
+        held_out_keys: HashMap::default(),
+        placed: 0,
+        known_to_be_in_both: 0,
+        origins: Vec::new(),
     };
     let mut tally = Tally::default();
-    let mut progress = Progress::new("tokenize", "positions");
+    let (mut progress, mut items) = (Progress::new("tokenize", "positions"), 0u64);
     let _ = inputs.read_prepared(
         &mut tally,
         |item| Packed::of(item, options),
@@ -69,8 +82,14 @@ pub fn tokenize(inputs: &Inputs, options: &Options) -> Result<Report> {
                 Ok(packed) => packer.take(&packed, tally)?,
                 Err(reason) => tally.skip(reason),
             }
-            progress.update(packer.train_keys.len() as u64, inputs.share_read(), String::new);
-            Ok(Continue(()))
+            let of_limit = options.limit.map(|limit| packer.placed as f64 / limit as f64);
+            let share = || inputs.share_read().into_iter().chain(of_limit).reduce(f64::max);
+            // Reading the clock costs as much as taking a label.
+            items += 1;
+            if items % 64 == 0 {
+                progress.update(packer.placed, share(), String::new);
+            }
+            Ok(if packer.is_full() { Break(()) } else { Continue(()) })
         },
     )?;
     let (train, validation) = packer.finish(&mut tally)?;
@@ -101,12 +120,22 @@ struct Packer<'a> {
     train_keys: Vec<u64>,
     /// Validation waits for the end, when it is known which of its positions training has too.
     held_out: Vec<ShardBuilder>,
-    held_out_keys: HashSet<u64>,
+    /// How often each position is held out.
+    held_out_keys: HashMap<u64, u32>,
+    /// The records on either side, and how many of them were last found to be on both.
+    placed: u64,
+    known_to_be_in_both: u64,
+    /// The positions taken from each input.
+    origins: Vec<u64>,
 }
 
 impl Packer<'_> {
     fn take(&mut self, packed: &Packed, tally: &mut Tally) -> Result<()> {
+        packed.skipped.iter().for_each(|&(reason, count)| tally.skip_many(reason, count));
         if let Some(LabelOrigin { game, identity }) = packed.label {
+            if packed.is_empty() {
+                return Ok(());
+            }
             tally.games += u64::from(game.is_some_and(|id| self.labelled_games.insert(id)));
             if identity.is_some_and(|identity| !self.labelled.insert(identity)) {
                 tally.duplicates += 1;
@@ -115,23 +144,49 @@ impl Packer<'_> {
         } else {
             tally.games += 1;
         }
+        self.origins.resize(tally.inputs.len(), 0);
         for (facts, record) in packed.records() {
+            if self.is_full() {
+                break;
+            }
             if self.excluded.contains(&facts.key) {
                 tally.skip("excluded position");
-            } else if let Some(balance) = &mut self.balance
-                && !balance.admits_now((facts.score, record), tally)?
-            {
                 continue;
-            } else {
+            }
+            self.origins.last_mut().into_iter().for_each(|taken| *taken += 1);
+            let admits = |balance: &mut Balance| balance.admits_now((facts.score, record), tally);
+            if self.balance.as_mut().map_or(Ok(true), admits)? {
                 self.place(facts, record)?;
             }
         }
         Ok(())
     }
 
+    /// The held-out positions that training has too, which are dropped.
+    fn in_both(&self) -> HashSet<u64> {
+        self.train_keys
+            .par_iter()
+            .copied()
+            .filter(|key| self.held_out_keys.contains_key(key))
+            .collect()
+    }
+
+    fn is_full(&mut self) -> bool {
+        let Some(limit) = self.options.limit else { return false };
+        if let Some(balance) = &self.balance {
+            return balance.is_full();
+        }
+        if self.placed - self.known_to_be_in_both == limit {
+            self.known_to_be_in_both =
+                self.in_both().iter().map(|key| u64::from(self.held_out_keys[key])).sum();
+        }
+        self.placed - self.known_to_be_in_both == limit
+    }
+
     fn place(&mut self, Facts { key, is_held_out, .. }: Facts, record: &[u8]) -> Result<()> {
+        self.placed += 1;
         if is_held_out {
-            self.held_out_keys.insert(key);
+            *self.held_out_keys.entry(key).or_default() += 1;
             if self.held_out.last().is_none_or(|last| last.len() == SHARD_RECORDS) {
                 self.held_out.push(ShardBuilder::default());
             }
@@ -157,9 +212,7 @@ impl Packer<'_> {
         } else {
             Side::Validation
         };
-        let held_out = &self.held_out_keys;
-        let in_both: HashSet<u64> =
-            self.train_keys.par_iter().copied().filter(|key| held_out.contains(key)).collect();
+        let in_both = self.in_both();
         for bytes in self.held_out.iter().flat_map(ShardBuilder::records) {
             if !in_both.contains(&symmetric_key(&record::read(bytes)?.situation.position)) {
                 self.writer.push(side, bytes)?;
@@ -171,7 +224,8 @@ impl Packer<'_> {
         if sizes == [0, 0] {
             return Err(tally.nothing_found("label or played move"));
         }
-        self.writer.finish()?;
+        let origin = |(input, &positions)| Origin::of(input, positions);
+        self.writer.finish(tally.inputs.iter().zip(&self.origins).map(origin).collect())?;
         Ok(sizes.into())
     }
 }

@@ -11,7 +11,11 @@ const MOST_MARKS: usize = 40;
 
 /// Makes any text safe inside an element or a quoted attribute.
 pub fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    crate::support::text::printable(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }
 
 pub fn colour(index: usize) -> &'static str {

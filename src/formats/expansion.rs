@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::io::{self, Read};
 
-/// Games shrink about five times, and labels six.
+/// Games shrink about five times, labels six, and Lc0's chunks forty.
 const MAX_RATIO: u64 = 200;
 /// Below this size, any ratio will do.
 const ALWAYS_ALLOWED: u64 = 64 << 20;
@@ -20,13 +20,13 @@ pub(super) struct Expanding<'a, R> {
     pub decoder: R,
     /// The bytes that have gone into it so far, and those that have come out.
     pub compressed: &'a Cell<u64>,
-    pub expanded: &'a mut u64,
+    pub expanded: &'a Cell<u64>,
 }
 
 impl<R: Read> Read for Expanding<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let bytes = self.decoder.read(buffer)?;
-        *self.expanded += bytes as u64;
-        check_expansion(self.compressed.get(), *self.expanded).map(|()| bytes)
+        self.expanded.update(|total| total + bytes as u64);
+        check_expansion(self.compressed.get(), self.expanded.get()).map(|()| bytes)
     }
 }

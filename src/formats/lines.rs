@@ -56,7 +56,7 @@ impl<R: BufRead> Lines<R> {
             }
         }
         self.number += 1;
-        let text = String::from_utf8_lossy(&self.bytes);
+        let text = crate::support::text::decode(&self.bytes);
         Ok(Some(text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}').to_owned()))
     }
 }

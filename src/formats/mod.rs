@@ -1,35 +1,40 @@
 //! Readers and writers of users' files.
 
+mod bag;
+mod chain;
 pub mod chart;
-mod csv;
+mod epd;
 mod evaluations;
+mod evidence;
 mod expansion;
-mod grades;
+mod hints;
 mod input;
 mod label_file;
 mod labels;
+mod lc0;
 mod lines;
-mod parquet;
+mod move_scores;
+mod numbers;
 mod pgn;
-mod pgn_split;
-mod pgn_writer;
-mod piece;
+mod pipeline;
+mod stockfish;
 mod table;
 mod tally;
 mod text;
+mod unpack;
 
+pub use epd::Grades;
 pub use expansion::check_expansion;
-pub use grades::Grades;
+pub use hints::{Hints, NamedColumn, ScoreUse, Side, Unit};
 pub use input::{Inputs, Item};
 pub use label_file::LabelFile;
 pub use labels::{Annotation, ByMove};
 pub use lines::Lines;
-pub use pgn::{PgnGame, Tags};
-pub use pgn_writer::{PgnFile, Remark, numbered_moves, pgn_text, roster};
-pub use tally::Tally;
+pub use pgn::{Note, PgnFile, PgnGame, Speed, Tags, Verdict, numbered_moves, pgn_text, roster};
+pub use tally::{InputReport, Reading, Tally};
 
 /// Why a game or line cannot be used.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Rejection {
     /// The heading that it is counted under.
     reason: &'static str,
@@ -41,13 +46,11 @@ impl Rejection {
         Self { reason, detail: format!("{detail:#}") }
     }
 
-    /// Counts and names what stands at `place`, with its number if it is a game.
-    fn count(self, place: impl std::fmt::Display, game: Option<u64>, tally: &mut Tally) {
-        let game = game.map(|number| format!(" game {number}")).unwrap_or_default();
-        tally.reject(self.reason, format_args!("{place}: skipped{game}, {}", self.detail));
+    fn of_label(detail: impl std::fmt::Display) -> Self {
+        Self::new("unreadable label", detail)
     }
 
-    fn of_move(error: anyhow::Error) -> Self {
+    fn of_move(error: impl std::fmt::Display) -> Self {
         Self::new("illegal move", error)
     }
 

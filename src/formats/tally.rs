@@ -20,13 +20,46 @@ pub struct Tally {
     pub skipped: BTreeMap<&'static str, u64>,
     /// Input that was used after mending.
     pub repaired: BTreeMap<&'static str, u64>,
+    /// Scores and other parts that were left out of input that was used.
+    pub left_out: BTreeMap<&'static str, u64>,
+    pub inputs: Vec<InputReport>,
     pub seconds: f64,
+}
+
+/// One input, and each way in which something in it was read.
+#[derive(Debug, Serialize)]
+pub struct InputReport {
+    pub name: String,
+    pub readings: Vec<Reading>,
+}
+
+/// What a file was found to be.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Reading {
+    pub format: String,
+    /// Of a table: the name of the column in each role, and the columns that have none.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub columns: BTreeMap<&'static str, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread_columns: Vec<String>,
+    /// Their unit and side, and how those are known.
+    pub scores: Option<String>,
+}
+
+impl Reading {
+    pub(super) fn of(format: impl Into<String>) -> Self {
+        Self { format: format.into(), ..Self::default() }
+    }
 }
 
 impl Tally {
     /// Counts something left out on purpose.
     pub fn skip(&mut self, reason: &'static str) {
-        *self.skipped.entry(reason).or_default() += 1;
+        self.skip_many(reason, 1);
+    }
+
+    pub fn skip_many(&mut self, reason: &'static str, count: u64) {
+        *self.skipped.entry(reason).or_default() += count;
     }
 
     /// Counts something that could not be used, and says where it is.
@@ -38,13 +71,33 @@ impl Tally {
         count_and_name(&mut self.repaired, what, message);
     }
 
+    /// Only the first case is named, since the reason is nearly always the whole file's.
+    pub(super) fn leave_out(&mut self, reason: &'static str, count: u64, place: impl Display) {
+        let cases = self.left_out.entry(reason).or_insert_with(|| {
+            warn(format_args!("{place}: left out a {reason}"));
+            0
+        });
+        *cases += count;
+    }
+
+    /// Adds to the report on the present input. The files of an archive are mostly alike.
+    pub(super) fn describe(&mut self, reading: Reading) {
+        if let Some(InputReport { readings, .. }) = self.inputs.last_mut()
+            && readings.len() < NAMED_CASES as usize
+            && !readings.contains(&reading)
+        {
+            readings.push(reading);
+        }
+    }
+
     /// A line for each thing that was skipped or mended.
     pub fn remarks(&self) -> Vec<String> {
         let duplicates = (self.duplicates > 0).then_some((&"duplicate position", &self.duplicates));
         let skipped = duplicates.into_iter().chain(&self.skipped).map(|entry| ("skipped", entry));
         let repaired = self.repaired.iter().map(|entry| ("mended", entry));
+        let left_out = self.left_out.iter().map(|entry| ("left out", entry));
         let line = |(verb, (reason, &cases))| format!("{verb} {}: {reason}", count(cases));
-        skipped.chain(repaired).map(line).collect()
+        skipped.chain(repaired).chain(left_out).map(line).collect()
     }
 
     /// The error for a job that found nothing to use.

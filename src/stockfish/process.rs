@@ -13,6 +13,7 @@ use super::protocol::{Analysis, Budget, parse_analysis, parse_option};
 use crate::chess::{Game, fen, parse_uci, uci};
 use crate::formats::Lines;
 use crate::support::progress::warn;
+use crate::support::text::printable;
 
 const START_PATIENCE: Duration = Duration::from_secs(30);
 /// An engine that says more than this about one position is taken to have failed.
@@ -118,7 +119,7 @@ impl Process {
         let greeting = process.exchange("uci\n", START_PATIENCE);
         let greeting = greeting.with_context(|| format!("{program} does not speak UCI"))?;
         let name = greeting.iter().find_map(|line| line.strip_prefix("id name "));
-        let name = name.map_or(program.to_string(), str::to_owned);
+        let name = printable(name.unwrap_or(&program.to_string()));
         let declared: Vec<_> = greeting.iter().filter_map(|line| parse_option(line)).collect();
         let mut request = String::new();
         for (option, value) in &launcher.options {

@@ -2,5 +2,8 @@
 
 pub mod files;
 pub mod interrupt;
+pub mod panics;
+pub mod parallel;
 pub mod progress;
 pub mod random;
+pub mod text;

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, MultiProgress, ProgressBar, ProgressStyle};
 
+use super::text::printable;
+
 const BAR_STEPS: u64 = 1000;
 const BAR_INTERVAL: Duration = Duration::from_millis(100);
 const LINE_INTERVAL: Duration = Duration::from_secs(30);
@@ -22,7 +24,7 @@ pub fn note(message: impl Display) {
 /// Prints a warning above any bar.
 pub fn warn(message: impl Display) {
     let label = console::style("warning:").for_stderr().yellow();
-    note(format_args!("{label} {message}"));
+    note(format_args!("{label} {}", printable(&message.to_string())));
 }
 
 /// A number with thousands separated.

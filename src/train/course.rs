@@ -1,7 +1,7 @@
 //! What stays fixed during a supervised run, and the stream of its batches.
 
 use std::collections::VecDeque;
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::channel;
 
 use anyhow::{Result, bail, ensure};
 use rayon::prelude::*;
@@ -13,6 +13,7 @@ use crate::chess::Label;
 use crate::data::{Loader, Pick};
 use crate::model::{Batch, Figures, Model, Place, Totals};
 use crate::ops::Backend;
+use crate::support::parallel::work_until;
 use crate::support::random::{fraction, hash};
 
 /// How many labels may be looked at for one that the model can learn from.
@@ -100,18 +101,6 @@ impl Course {
 
 /// Gives the next batch, and the loader's counts after it.
 pub type NextBatch<'a> = dyn FnMut() -> Result<(Batch, Vec<u64>)> + 'a;
-
-/// This thread may be the pool's only one, so it takes on the pool's work before it waits.
-fn work_until<T>(receiver: &Receiver<T>) -> Result<T> {
-    loop {
-        if let Ok(value) = receiver.try_recv() {
-            return Ok(value);
-        }
-        if rayon::yield_now() != Some(rayon::Yield::Executed) {
-            return Ok(receiver.recv()?);
-        }
-    }
-}
 
 /// Refuses data from which the model would learn nothing.
 pub fn check_data(model: &dyn Model, loader: &Loader) -> Result<()> {

@@ -106,7 +106,7 @@ impl Sandbox {
 
     /// The training and validation labels of a folder of shards.
     pub fn shards(&self, folder: &str) -> [Vec<Label>; 2] {
-        let Dataset { train, validation } = Dataset::open(&self.path(folder)).unwrap();
+        let Dataset { train, validation, .. } = Dataset::open(&self.path(folder)).unwrap();
         [train, validation]
             .map(|split: Split| (0..split.len()).map(|at| split.label(at).unwrap()).collect())
     }

@@ -8,11 +8,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 
-use super::options::{Global, Network};
+use super::options::{Global, InputHints, Network};
 use super::output::{print, suggest};
 use crate::arena::{self, Book, Conditions, GameLog, Sprt, matches, tournament};
 use crate::engine::{Player, PlayerSpec, Resources, Search, SearchOptions};
-use crate::formats::Inputs;
+use crate::formats::{Inputs, ScoreUse};
 use crate::support::progress::warn;
 use crate::support::{files, interrupt};
 
@@ -91,6 +91,8 @@ enum Test {
         /// Of shards, take the training positions as well as the held-out ones
         #[arg(long)]
         all: bool,
+        #[command(flatten)]
+        hints: InputHints,
     },
     /// Play a round robin, and fit a rating to every player
     Tournament {
@@ -138,10 +140,15 @@ impl Args {
                     Some(plot::of_tournament(&report)),
                 )
             }
-            Some(Test::Positions { file, limit, all }) => {
+            Some(Test::Positions { file, limit, all, hints }) => {
                 self.refuse_game_options()?;
                 let (mut player, limit) = (self.player(&resources)?, limit.map(NonZeroU64::get));
-                let options = arena::positions::Options { limit, all: *all, seed: self.seed };
+                let options = arena::positions::Options {
+                    limit,
+                    all: *all,
+                    seed: self.seed,
+                    hints: hints.to(ScoreUse::Required),
+                };
                 let report = arena::positions::measure(&mut *player, file, options)?;
                 (print(global, &report, positions::describe(&report)), None)
             }

@@ -11,6 +11,9 @@ pub fn describe(report: &Report) -> Vec<String> {
     lines.extend(
         report.skipped.iter().map(|(reason, cases)| format!("  skipped {cases}: {reason}")),
     );
+    lines.extend(
+        report.left_out.iter().map(|(reason, cases)| format!("  left out {cases}: {reason}")),
+    );
     lines.extend(report.losses.iter().map(|(name, figure)| format!("  {name}: {figure:.4}")));
     lines.extend(total.points.zip(total.most_points).map(|(points, most)| {
         format!("  points: {points} of {most}, {:.1}%", 100.0 * points / most)

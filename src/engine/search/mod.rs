@@ -21,6 +21,7 @@ pub(super) use oracle::Oracle;
 pub(super) use tree::Tree;
 
 use super::{Evaluation, Search, SearchOptions, Turn, classic};
+use crate::chess::gives_mate;
 
 /// A preference is a logit. This much value is worth a factor of `e` in it.
 const VALUE_OF_A_LOGIT: f32 = 0.1;
@@ -122,12 +123,6 @@ impl Findings {
         }
         Ok(self.lines[0].moves[0])
     }
-}
-
-fn gives_mate(position: &Chess, legal: Move) -> bool {
-    let mut next = position.clone();
-    next.play_unchecked(legal);
-    next.is_checkmate()
 }
 
 fn mating_move(position: &Chess) -> Option<Move> {

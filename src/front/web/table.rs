@@ -10,7 +10,7 @@ use shakmaty::{ByColor, Color, Position};
 use crate::chess::{Ending, Game, fen, parse_fen, parse_move, san, uci};
 use crate::engine::classic::{self, ClassicPlayer};
 use crate::engine::{Level, NeuralPlayer, Player};
-use crate::formats::{PgnGame, Remark, pgn_text, roster};
+use crate::formats::{Note, PgnGame, pgn_text, roster};
 use crate::front::Session;
 
 /// Nearly twice the longest tournament game on record.
@@ -200,12 +200,19 @@ impl Table {
             true => self.names[side].clone(),
             false => self.session.name_of(side),
         });
-        let tags: Vec<(&str, String)> = match whole.filter(|read| read.tags.get("White").is_some())
-        {
-            Some(read) => read.tags.iter().collect(),
-            None => roster(1, [&white, &black], ending).collect(),
+        let mut tags: Vec<(&str, String)> =
+            whole.iter().flat_map(|read| read.tags.iter()).collect();
+        if whole.is_none_or(|read| read.tags.get("White").is_none()) {
+            let is_missing =
+                |(name, _): &(&str, _)| whole.is_none_or(|read| read.tags.get(name).is_none());
+            let missing: Vec<(&str, String)> =
+                roster(1, [&white, &black], ending).filter(is_missing).collect();
+            tags.splice(..0, missing);
+        }
+        let remark = |ply| {
+            let notes = self.imported_at(ply).into_iter().flat_map(|read| read.notes(ply));
+            notes.filter(|note| whole.is_some() || !matches!(note, Note::Rest(_))).collect()
         };
-        let remark = |ply| Remark { glyph: None, comment: self.comment(ply) };
         json!({
             "fen": fen(position),
             "turn": position.turn().to_string(),

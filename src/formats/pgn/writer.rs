@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use shakmaty::{Chess, Position};
 
-use super::input::BUFFER_BYTES;
-use super::pgn::RESULTS;
-use super::pgn_split::{is_first_move, is_tag};
+use super::split::begins_game;
+use super::words;
 use crate::chess::{Ending, Game, fen, san};
+use crate::formats::unpack::BUFFER_BYTES;
 use crate::support::files;
+use crate::support::text::printable;
 
 const LINE_WIDTH: usize = 80;
 
@@ -49,19 +50,24 @@ pub fn roster(
         .zip(values.map(str::to_owned))
 }
 
-/// What follows a move.
-#[derive(Default)]
-pub struct Remark {
-    /// The number of an annotation glyph, such as 4 for `??`.
-    pub glyph: Option<u8>,
-    pub comment: Option<String>,
+/// Something that follows a move.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Note {
+    /// As it is written: `$4` or `??`.
+    Glyph(String),
+    /// Without its braces.
+    Comment(String),
+    /// With its brackets.
+    Variation(String),
+    /// A null move and all after it, with which the game ends.
+    Rest(String),
 }
 
-/// One game. `remark` says what follows it after each number of half-moves, from 0 up.
+/// One game. `notes` says what follows it after each number of half-moves, from 0 up.
 pub fn pgn_text<'a>(
     tags: impl Iterator<Item = (&'a str, String)>,
     game: &Game,
-    remark: impl Fn(usize) -> Remark,
+    notes: impl Fn(usize) -> Vec<Note>,
 ) -> String {
     let is_set_up = |name: &str| ["SetUp", "FEN"].iter().any(|tag| tag.eq_ignore_ascii_case(name));
     let mut tags: Vec<_> = tags.filter(|(name, _)| !name.is_empty() && !is_set_up(name)).collect();
@@ -75,20 +81,34 @@ pub fn pgn_text<'a>(
         text += &format!("[{name} \"{}\"]\n", value.replace(char::is_control, " "));
     }
 
-    let mut words = Vec::new();
+    let mut words: Vec<String> = Vec::new();
     for (ply, position) in game.positions().iter().enumerate() {
-        let Remark { glyph, comment } = remark(ply);
-        let is_numbered = position.turn().is_white() || ply == 0 || comment.is_some();
-        words.extend(glyph.map(|glyph| format!("${glyph}")));
-        words.extend(comment.map(|comment| format!("{{{comment}}}")));
+        let mut is_numbered = position.turn().is_white() || ply == 0;
+        for (at, note) in notes(ply).into_iter().enumerate() {
+            is_numbered |= !matches!(note, Note::Glyph(_));
+            match (note, words.last_mut()) {
+                (Note::Glyph(suffix), Some(played)) if at == 0 && !suffix.starts_with('$') => {
+                    *played += &suffix
+                }
+                (Note::Comment(text), _) => words
+                    .push(format!("{{{}}}", printable(&text).replace('\n', " ").replace('}', ")"))),
+                (Note::Variation(text), _) if text.starts_with('[') => {
+                    words.push(format!("{{{}}}", printable(&text).replace(['{', '}'], "")));
+                }
+                (Note::Glyph(text) | Note::Variation(text), _) => words.push(printable(&text)),
+                // It may end in a comment that runs to the end of its line.
+                (Note::Rest(text), _) if text.contains(';') => words.push(printable(&text) + "\n"),
+                (Note::Rest(text), _) => words.push(printable(&text)),
+            }
+        }
         words.extend(game.moves().get(ply).map(|&played| {
             let number = is_numbered.then(|| move_number(position) + " ");
             number.unwrap_or_default() + &san(position, played)
         }));
     }
     let result =
-        tags.iter().find(|(name, value)| *name == "Result" && RESULTS.contains(&&value[..]));
-    words.push(result.map_or("*".into(), |(_, result)| result.clone()));
+        tags.iter().find(|(name, _)| *name == "Result").and_then(|(_, value)| words::result(value));
+    words.push(result.unwrap_or("*").into());
     let mut column = LINE_WIDTH;
     for word in words {
         let fits = column + 1 + word.len() < LINE_WIDTH;
@@ -99,7 +119,7 @@ pub fn pgn_text<'a>(
     text + "\n"
 }
 
-fn move_number(position: &Chess) -> String {
+pub(super) fn move_number(position: &Chess) -> String {
     format!("{}{}", position.fullmoves(), position.turn().fold_wb(".", "..."))
 }
 
@@ -118,8 +138,7 @@ impl PgnFile {
             (&file).take(BUFFER_BYTES as u64).read_to_end(&mut start)?;
             let start = String::from_utf8_lossy(&start);
             let mut lines = start.split(['\n', '\r', '\u{feff}']).map(str::trim);
-            let is_pgn =
-                start.trim().is_empty() || lines.any(|line| is_tag(line) || is_first_move(line));
+            let is_pgn = start.trim().is_empty() || lines.any(begins_game);
             ensure!(
                 is_pgn && !start.contains('\0'),
                 "{} is not plain PGN, so games cannot be added to it",
@@ -145,7 +164,7 @@ impl PgnFile {
         let tags = roster(self.games, players, ending).chain(more_tags);
         let last = |ply| ending.filter(|_| ply == game.moves().len());
         let remark =
-            |ply| Remark { glyph: None, comment: last(ply).map(|ending| ending.to_string()) };
+            |ply| Vec::from_iter(last(ply).map(|ending| Note::Comment(ending.to_string())));
         let before = self.file.metadata()?.len();
         let text =
             String::from(if before == 0 { "" } else { "\n" }) + &pgn_text(tags, game, remark);
