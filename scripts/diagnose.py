@@ -8,6 +8,7 @@ The player is whichever side is not Stockfish. Stockfish judges every position.
 """
 
 import argparse
+import math
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -15,12 +16,17 @@ from pathlib import Path
 import chess
 import chess.engine
 import chess.pgn
-from scores import MATE, win_chance
 
 # Win probabilities: what counts as won, and the least that a blunder loses.
 WON = 0.85
 BLUNDER = 0.2
 ENDING_PIECES = 10
+MATE = 9999
+
+
+def win_chance(centipawns: int) -> float:
+    """On the curve that `moveformer` learns."""
+    return 1 / (1 + math.exp(-0.00368208 * centipawns))
 
 
 def cause(game: chess.pgn.Game, engine: chess.engine.SimpleEngine, depth: int) -> str:

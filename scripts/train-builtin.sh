@@ -23,8 +23,6 @@ for test_set in "$@"; do options+=(--exclude "$test_set"); done
 
 # The header, and the puzzles whose rating passes a test.
 puzzles_rated() { zstd -dcf "$puzzles" | awk -F, "NR == 1 || \$4 $1"; }
-# A script's output for some label files.
-derive() { zstd -dc "${@:2}" | "$python" "$scripts/$1.py"; }
 # pack NAME INPUT...
 pack() { step tokenize "${@:2}" -o "$folder/$1" "${options[@]}"; }
 # average NAME CHECKPOINT...
@@ -66,9 +64,10 @@ tune long 5000 "${mix[@]}"
 average tuned "$folder"/{short-400,long-2500,long-5000}
 
 # 3. A steady rate, whose noise the mean removes. Variants count as puzzles.
-derive vary_puzzles "$folder"/{easy,hard}.jsonl.zst | step annotate - -o "$folder/variants.jsonl.zst"
-derive sharp_labels "$folder/variants.jsonl.zst" | pack variants -
-derive sharp_labels "$folder"/{deep,wide}.jsonl.zst | pack sharp -
+zstd -dc "$folder"/{easy,hard}.jsonl.zst | "$python" "$scripts/vary_puzzles.py" |
+    step annotate - -o "$folder/variants.jsonl.zst"
+pack variants "$folder/variants.jsonl.zst" --sharp
+pack sharp "$folder"/{deep,wide}.jsonl.zst --sharp
 for length in $(seq 25 25 1200); do
     tune steady "$length" --model "$folder/tuned" --set model.dropout=0.1 \
         --set train.schedule=constant --set train.warmup_steps=24 \

@@ -25,7 +25,7 @@ impl Score {
 
     /// A mate so many half-moves away: positive when the mover gives it.
     pub fn mate_in_plies(plies: i32) -> Self {
-        Self::Mate(if plies > 0 { plies / 2 + plies % 2 } else { (plies / 2).min(plies.signum()) })
+        Self::Mate(plies / 2 + plies % 2)
     }
 
     /// Orders scores, the better higher: a short mate above a long one above any centipawns.

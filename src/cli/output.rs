@@ -46,7 +46,11 @@ pub fn describe_reading(
 pub fn describe_tables(tally: &Tally) -> Vec<String> {
     let (mut seen, mut lines) = (Vec::new(), Vec::new());
     for input in &tally.inputs {
-        for reading in input.readings.iter().filter(|reading| !reading.columns.is_empty()) {
+        for reading in input
+            .readings
+            .iter()
+            .filter(|reading| !reading.columns.is_empty() && !reading.format.ends_with("puzzles"))
+        {
             if !seen.contains(&reading) {
                 seen.push(reading);
                 lines.push(format!(

@@ -32,12 +32,16 @@ const MATE: i32 = 32_000;
 const MAX_PLIES: i32 = 246;
 /// Marks a position that is there only to join its neighbours.
 const NO_SCORE: i32 = 32_002;
+/// Some files mark those with 0 instead. A game does not fall to exactly 0 from a lead above this.
+const CLEAR_LEAD: i32 = 100;
 
 struct Entry {
     position: Chess,
     played: Option<Move>,
     /// For the mover.
     score: Option<i32>,
+    ply: u32,
+    is_drawn: bool,
 }
 
 fn begin(format: &'static str, sink: &mut Sink) -> Result<()> {
@@ -55,18 +59,52 @@ fn score_of(units: i32) -> Score {
     }
 }
 
-fn take(chain: &mut Chain, place: Place, entry: Result<Entry, Rejection>, output: &mut Output) {
-    match entry {
-        Err(rejection) => output.reject(place, rejection),
-        Ok(Entry { position, played, score }) => {
-            output.leave_out(
-                place,
-                "score that the file marks as missing",
-                (score == Some(NO_SCORE)).into(),
-            );
-            let score = score.filter(|&units| units != NO_SCORE).map(score_of);
-            chain.push(Label { best: played, score, ..Label::blank(position) }, played, output);
+/// Leaves out the zeros that stand for no score: after a clear lead in a game that was won, as
+/// Stockfish's trainer does, or between two such leads.
+fn drop_placeholders(entries: &mut [&mut Entry]) {
+    for game in entries.chunk_by_mut(|before, entry| before.ply < entry.ply) {
+        let lead = |entry: &Entry| {
+            entry
+                .score
+                .filter(|&score| score != 0 && score != NO_SCORE)
+                .map(|score| score.abs() > CLEAR_LEAD)
+        };
+        let (mut leads_later, mut has_led) = (vec![false; game.len() + 1], false);
+        for (at, entry) in game.iter().enumerate().rev() {
+            leads_later[at] = lead(entry).unwrap_or(leads_later[at + 1]);
         }
+        for (entry, leads_later) in game.iter_mut().zip(leads_later) {
+            has_led = lead(entry).unwrap_or(has_led);
+            if entry.score == Some(0) && has_led && (leads_later || !entry.is_drawn) {
+                entry.score = Some(NO_SCORE);
+            }
+        }
+    }
+}
+
+fn emit(mut entries: Vec<(Place, Result<Entry, Rejection>)>, output: &mut Output) {
+    drop_placeholders(&mut Vec::from_iter(
+        entries.iter_mut().filter_map(|(_, entry)| entry.as_mut().ok()),
+    ));
+    let (mut chain, mut unscored) = (Chain::default(), None);
+    for (place, entry) in entries {
+        match entry {
+            Err(rejection) => output.reject(place, rejection),
+            Ok(Entry { position, played, mut score, .. }) => {
+                if score.take_if(|score| *score == NO_SCORE).is_some() {
+                    unscored.get_or_insert((place, 0)).1 += 1;
+                }
+                chain.push(
+                    Label { best: played, score: score.map(score_of), ..Label::blank(position) },
+                    played,
+                    output,
+                );
+            }
+        }
+    }
+    chain.finish(output);
+    if let Some((first, count)) = unscored {
+        output.leave_out(first, "placeholder for a score (32002, or 0 amid a clear lead)", count);
     }
 }
 
@@ -105,18 +143,14 @@ pub fn read_binpack(mut stream: &mut dyn Read, sink: &mut Sink) -> Result<()> {
             let numbers = first..;
             first += entries.len() as u64;
             sink.push(size_of_val(&entries[..]), move |output| {
-                let mut chain = Chain::default();
-                for (entry, number) in entries.iter().zip(numbers) {
-                    take(&mut chain, Place::Record(number), convert(entry), output);
-                }
-                chain.finish(output);
+                emit(numbers.map(Place::Record).zip(entries.iter().map(convert)).collect(), output);
             })?;
         }
     }
 }
 
 fn convert(
-    &TrainingDataEntry { ref pos, mv, score, ply, .. }: &TrainingDataEntry,
+    &TrainingDataEntry { ref pos, mv, score, ply, result }: &TrainingDataEntry,
 ) -> Result<Entry, Rejection> {
     let square = |square: coords::Square| Square::try_from(square.index()).ok();
     let colour = |side: Color| side.fold_wb(color::Color::White, color::Color::Black);
@@ -151,7 +185,13 @@ fn convert(
             .to_move(&position)
             .map_err(|_| Rejection::of_move(format_args!("{named} is not legal")))
     });
-    Ok(Entry { played: played.transpose()?, position, score: Some(score.into()) })
+    Ok(Entry {
+        played: played.transpose()?,
+        position,
+        score: Some(score.into()),
+        ply: ply.into(),
+        is_drawn: result == 0,
+    })
 }
 
 /// Records of the lines `fen`, `move`, `score`, `ply`, `result` and `e`.
@@ -171,12 +211,10 @@ impl PlainReader {
     fn flush(&mut self, sink: &mut Sink) -> Result<()> {
         let records = std::mem::take(&mut self.records);
         sink.push(128 * records.len(), move |output| {
-            let mut chain = Chain::default();
-            for (number, lines) in records {
-                let place = Place::Line(number);
-                take(&mut chain, place, parse_plain(&lines, place, output), output);
-            }
-            chain.finish(output);
+            let parse = |(number, lines): (u64, Vec<String>)| {
+                (Place::Line(number), parse_plain(&lines, Place::Line(number), output))
+            };
+            emit(records.into_iter().map(parse).collect(), output);
         })
     }
 }
@@ -238,7 +276,7 @@ fn parse_plain(lines: &[String], place: Place, output: &mut Output) -> Result<En
             )));
         }
     }
-    let [fen, played, score, ..] = values;
+    let [fen, played, score, ply, result] = values;
     let position = epd::position(fen.unwrap_or_default(), place, output)?.position;
     let played = played.filter(|text| !["0000", "a1a1", "(none)"].contains(text));
     let played =
@@ -247,5 +285,12 @@ fn parse_plain(lines: &[String], place: Place, output: &mut Output) -> Result<En
         let units = crate::support::text::as_typed(text).parse::<i16>().map(i32::from);
         units.map_err(|_| Rejection::of_label(format_args!("{text:?} is not a whole score")))
     });
-    Ok(Entry { position, played, score: score.transpose()? })
+    let ply = ply.and_then(|ply| ply.parse().ok()).unwrap_or(0);
+    Ok(Entry {
+        position,
+        played,
+        score: score.transpose()?,
+        ply,
+        is_drawn: result.is_none_or(|result| result == "0"),
+    })
 }

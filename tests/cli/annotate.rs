@@ -233,3 +233,36 @@ fn a_dead_engine_is_replaced() {
 fn a_hung_engine_is_replaced() {
     check_recovery_from("continue", "gave no answer");
 }
+
+#[test]
+fn a_network_teaches_its_own_policy_and_value_and_resumes_to_the_same_bytes() {
+    let sandbox = Sandbox::new();
+    sandbox.write_positions("list.fen", 300, 2);
+    let command = "annotate list.fen --teacher model:builtin --precision f32 --engine absent -o";
+    sandbox.json(&format!("{command} whole.jsonl"));
+    sandbox.json(&format!("{command} resumed.jsonl --limit 77"));
+    sandbox.json(&format!("{command} resumed.jsonl --threads 1"));
+    assert!(sandbox.text("whole.jsonl") == sandbox.text("resumed.jsonl"));
+
+    sandbox.json("tokenize whole.jsonl -o shards --validation 0");
+    let labels = json_lines(&sandbox.succeed("--json inspect shards --labels", "").0);
+    let answers = json_lines(&sandbox.succeed("--json analyse whole.jsonl --raw", "").0);
+    assert_eq!(labels.len(), answers.len());
+    for (label, answer) in labels.iter().zip(&answers) {
+        let number = |value: &serde_json::Value| value.as_f64().unwrap_or(0.0);
+        for (uci, share) in answer["policy"].as_object().unwrap() {
+            assert!((number(&label["policy"][uci]) - number(share)).abs() < 1e-4, "{label}");
+        }
+        let value = (0.003_682_08 * number(&label["cp"]) / 2.0).tanh();
+        assert!((value - number(&answer["value"])).abs() < 2e-3 && label["uci"] == answer["move"]);
+    }
+
+    sandbox.fail("annotate list.fen -o whole.jsonl", "choose another output");
+    sandbox.fail(&format!("{command} other.jsonl --depth 3"), "are for an engine");
+    sandbox.fail("annotate list.fen -o other.jsonl --teacher random", "a teacher is");
+    sandbox.write("mate.fen", "kr6/pp6/8/3N4/8/8/8/K1Q5 w - -\n6k1/5ppp/8/8/8/8/8/R5K1 w - -");
+    sandbox
+        .json("annotate mate.fen -o searched.jsonl --teacher model:builtin,search=mcts,nodes=50");
+    let mate = &json_lines(&sandbox.text("searched.jsonl"))[1];
+    assert_eq!((&mate["mate"], &mate["policy"]), (&json!(1), &json!({"a1a8": 1.0})));
+}

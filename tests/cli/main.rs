@@ -6,10 +6,12 @@ mod classic;
 #[cfg(all(feature = "mpi", unix))]
 mod cluster;
 mod eval;
+mod inspect;
 mod play;
 mod readers;
 mod reinforcement;
 mod sandbox;
+mod scores;
 mod searches;
 mod sources;
 mod stored;

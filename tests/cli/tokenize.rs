@@ -100,3 +100,62 @@ fn the_loader_mixes_by_weight_and_shows_every_position_once_a_pass() {
     assert_eq!(draw([None, None]), ([6, 2], 8));
     assert_eq!(draw([None, Some(3.0)]), ([2, 6], 4));
 }
+
+#[test]
+fn a_limit_is_met_exactly_and_a_sample_is_drawn_evenly() {
+    let sandbox = Sandbox::new();
+    write_games(&sandbox, "games.pgn", 60);
+    let positions = |options: &str| {
+        sandbox.json(&format!("tokenize games.pgn -o shards --overwrite {options}"))["positions"]
+            .as_f64()
+            .unwrap()
+    };
+    assert_eq!(positions("--limit 1000 --validation 0.4"), 1000.0);
+    let all = positions("--validation 0");
+    assert!((positions("--validation 0 --sample 0.25") / all - 0.25).abs() < 0.04);
+    let games: HashSet<_> = sandbox.shards("shards")[0].iter().map(|label| label.game).collect();
+    assert!(games.len() > 55);
+}
+
+#[test]
+fn games_are_chosen_by_rating_speed_and_bots_and_what_cannot_say_is_refused() {
+    let sandbox = Sandbox::new();
+    let games = [("e4", 900, "60+0", ""), ("d4", 1500, "300+3", "BOT"), ("c4", 2100, "600+0", "")];
+    let game = |(first, elo, clock, title)| {
+        format!(
+            "[WhiteElo \"{elo}\"]\n[BlackElo \"1500\"]\n[TimeControl \"{clock}\"]\n[BlackTitle \"{title}\"]\n\n1. {first} *\n\n"
+        )
+    };
+    sandbox.write("games.pgn", games.map(game).concat());
+    sandbox.write(
+        "labels.jsonl",
+        json!({"fen": crate::sandbox::MATE_IN_ONE, "uci": "a1a8"}).to_string(),
+    );
+    for (options, kept) in [
+        ("--max-elo 1500", "e2e4 d2d4"),
+        ("--min-elo 1000 --max-elo 2000", "d2d4"),
+        ("--speed blitz,rapid", "d2d4 c2c4"),
+        ("--no-bots", "e2e4 c2c4"),
+    ] {
+        sandbox.json(&format!("tokenize games.pgn -o shards --overwrite --validation 0 {options}"));
+        assert_eq!(crate::readers::moves(&sandbox.shards("shards")[0]), kept);
+        sandbox.fail(&format!("tokenize labels.jsonl -o other {options}"), "not a game");
+        sandbox.fail(&format!("annotate labels.jsonl -o other.jsonl {options}"), "not a game");
+    }
+    sandbox.fail("tokenize games.pgn -o other --min-depth 1", "states no depth");
+}
+
+#[test]
+fn a_sharp_label_has_one_good_move() {
+    let sandbox = Sandbox::new();
+    let pairs = [(0, -300), (900, 200), (90, 0), (-200, -900)].into_iter().zip(1..);
+    let label = |((best, next), repetitions)| {
+        let moves = json!([{"uci": "a1a7", "cp": best}, {"uci": "a1a6", "cp": next}]);
+        json!({"fen": crate::sandbox::MATE_IN_ONE, "uci": "a1a7", "moves": moves, "repetitions": repetitions}).to_string() + "\n"
+    };
+    sandbox.write("labels.jsonl", pairs.map(label).collect::<String>());
+    sandbox.json("tokenize labels.jsonl -o shards --sharp");
+    let kept: Vec<_> =
+        sandbox.shards("shards")[0].iter().map(|label| label.situation.repetitions).collect();
+    assert_eq!(kept, [1, 2]);
+}

@@ -17,12 +17,6 @@ def run_script(name, labels):
 
 
 class Recipe(SandboxTest):
-    def test_a_sharp_label_has_one_good_move(self):
-        sharp = [[{"cp": 0}, {"cp": -300}], [{"mate": 2}, {"cp": 200}], [{"cp": 5}, {"mate": -1}]]
-        dull = [[], [{"cp": 500}], [{"cp": 90}, {"cp": 0}], [{"cp": -200}, {"mate": -1}]]
-        kept = run_script("sharp_labels.py", [{"moves": moves} for moves in dull + sharp])
-        self.assertEqual([json.loads(label)["moves"] for label in kept], sharp)
-
     def test_a_variant_is_legal_and_keeps_the_material_and_the_solver(self):
         (self.folder / "fork.fen").write_text(FORK)
         self.chessformer("annotate fork.fen -o fork.jsonl")
