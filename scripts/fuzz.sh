@@ -2,7 +2,7 @@
 # Fuzzes each parser with libFuzzer, and stops at the first input that crashes or hangs one.
 # Corpora and such inputs stay in target/fuzz. It needs a C++ compiler.
 #
-#   scripts/fuzz.sh [SECONDS] [shards|text|players|engine|commands]...
+#   scripts/fuzz.sh [SECONDS] [shards|text|binary|players|engine|commands]...
 
 # As cargo's wrapper round rustc, it gives this crate alone coverage and checked arithmetic.
 if [ -n "${FUZZ_BUILD:-}" ]; then
@@ -15,7 +15,7 @@ fi
 source "$(dirname "$0")/setup.sh"
 seconds=${1:-600}
 parsers=("${@:2}")
-[ $# -gt 1 ] || parsers=(shards text players engine commands)
+[ $# -gt 1 ] || parsers=(shards text binary players engine commands)
 FUZZ_BUILD=1 RUSTC_WORKSPACE_WRAPPER=$PWD/scripts/fuzz.sh \
     cargo build --release --locked --features fuzz --bin fuzz
 

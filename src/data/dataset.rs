@@ -15,8 +15,6 @@ use crate::support::random::hash;
 
 const MANIFEST: &str = "dataset.json";
 const LOCK: &str = ".lock";
-/// About 65 MB, and far from the 4 GB that a shard's offsets can address.
-pub(super) const SHARD_RECORDS: usize = 1 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Manifest {
@@ -168,17 +166,13 @@ impl DatasetWriter {
             _lock: files::open_exclusively(&folder.join(LOCK))?,
             folder: folder.to_owned(),
             manifest: Manifest { format_version: FORMAT_VERSION, ..Manifest::default() },
-            building: [SHARD_RECORDS, 0].map(ShardBuilder::with_room),
+            building: [ShardBuilder::with_room(), ShardBuilder::default()],
         })
     }
 
     pub fn push(&mut self, side: Side, record: &[u8]) -> Result<()> {
         self.building[side as usize].push(record);
-        if self.building[side as usize].len() == SHARD_RECORDS {
-            self.write_shard(side)
-        } else {
-            Ok(())
-        }
+        if self.building[side as usize].is_full() { self.write_shard(side) } else { Ok(()) }
     }
 
     fn write_shard(&mut self, side: Side) -> Result<()> {

@@ -17,6 +17,10 @@ const MAGIC: &[u8; 8] = b"CHESSHRD";
 /// The magic, the version, the number of records and the checksum of all that follows.
 const HEADER_BYTES: usize = 24;
 
+/// A shard ends at either of these. It is built in memory, and its offsets can address 4 GB.
+const MAX_RECORDS: usize = 1 << 20;
+const FULL_BYTES: usize = 64 << 20;
+
 #[derive(Default)]
 pub struct ShardBuilder {
     ends: Vec<u32>,
@@ -24,9 +28,16 @@ pub struct ShardBuilder {
 }
 
 impl ShardBuilder {
-    /// With room for a whole shard of most labels, which costs nothing until it is filled.
-    pub fn with_room(records: usize) -> Self {
-        Self { ends: Vec::with_capacity(records), records: Vec::with_capacity(64 * records) }
+    /// With room for a whole shard, which costs nothing until it is filled.
+    pub fn with_room() -> Self {
+        Self {
+            ends: Vec::with_capacity(MAX_RECORDS),
+            records: Vec::with_capacity(FULL_BYTES + (1 << 12)),
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.ends.len() == MAX_RECORDS || self.records.len() >= FULL_BYTES
     }
 
     pub fn push(&mut self, record: &[u8]) {

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::balance::Balance;
-use super::dataset::{DatasetWriter, SHARD_RECORDS, Side};
+use super::dataset::{DatasetWriter, Side};
 use super::packing::{Facts, LabelOrigin, Packed};
 use super::shard::ShardBuilder;
 use super::{GameFilter, Origin, record};
@@ -187,7 +187,7 @@ impl Packer<'_> {
         self.placed += 1;
         if is_held_out {
             *self.held_out_keys.entry(key).or_default() += 1;
-            if self.held_out.last().is_none_or(|last| last.len() == SHARD_RECORDS) {
+            if self.held_out.last().is_none_or(ShardBuilder::is_full) {
                 self.held_out.push(ShardBuilder::default());
             }
             self.held_out.last_mut().expect("one was just added").push(record);

@@ -86,7 +86,10 @@ pub(super) fn by_move(position: &Chess, moves: &Map<String, Value>) -> Result<Ve
     for (text, share) in moves {
         let legal = parse_uci(position, text)?;
         ensure!(read.iter().all(|&(seen, _)| seen != legal), "{text} is listed twice");
-        let share = share.as_f64().filter(|share| (0.0..=1.0).contains(share));
+        let share = share
+            .as_f64()
+            .or_else(|| super::numbers::number(share.as_str()?))
+            .filter(|share| (0.0..=1.0).contains(share));
         read.push((
             legal,
             share.with_context(|| format!("{text} has no probability from 0 to 1"))? as f32,

@@ -55,12 +55,15 @@ impl MoveScores {
 
     /// These are any moves, good or bad. The best is known only if every legal move is there.
     /// Otherwise each score values the position after its move.
-    pub fn finish_action_values(self, blank: Annotation, output: &mut Output) {
+    pub fn finish_action_values(mut self, blank: Annotation, output: &mut Output) {
         let position = &blank.label.situation.position;
         if output.hints.scores == ScoreUse::Ignored || self.ranked.is_empty() {
             return output.item(Item::of_label(blank));
         }
         let is_whole = self.ranked.len() == position.legal_moves().len();
+        // So that equal moves come in one order, whatever that of the rows.
+        self.ranked
+            .sort_unstable_by_key(|&(legal, _)| (legal.from(), legal.to(), legal.promotion()));
         let read = self.into_lines(blank);
         if is_whole {
             return output.item(Item::Label(read));

@@ -55,7 +55,10 @@ pub fn number(text: &str) -> Option<f64> {
         if let Some((point, comma)) = text.find('.').zip(text.find(',')) {
             text = text.replace(if point < comma { '.' } else { ',' }, "");
         }
-        text.replacen(',', ".", 1).parse().ok()
+        // Accountants' ways to write a negative number.
+        let bracketed = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+        let negative = bracketed.or(text.strip_suffix('-')).map(|size| format!("-{size}"));
+        negative.unwrap_or(text).replacen(',', ".", 1).parse().ok()
     };
     text.parse().ok().or_else(untidy).filter(|number: &f64| number.is_finite())
 }
@@ -79,6 +82,8 @@ mod tests {
         for (text, expected) in [
             ("+33", Number(33.0)),
             ("\u{feff}−0,25", Number(-0.25)),
+            ("(0.5)", Number(-0.5)),
+            ("１５-", Number(-15.0)),
             ("0.125", Number(0.125)),
             ("-1.234,00", Number(-1234.0)),
             ("1 234", Number(1234.0)),

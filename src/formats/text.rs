@@ -7,11 +7,11 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::lines::Lines;
 use super::pgn::PgnReader;
-use super::pipeline::Sink;
+use super::pipeline::{Event, Place, Sink};
 use super::stockfish::PlainReader;
 use super::table::{CsvReader, JsonReader};
 use super::unpack::{BUFFER_BYTES, is_cut_short};
-use super::{Hints, epd::EpdReader};
+use super::{Hints, Rejection, epd::EpdReader};
 use crate::support::progress::warn;
 
 /// How many lines of title or notes may stand above the data.
@@ -75,7 +75,15 @@ pub fn read_text(file: &str, text: &mut dyn Read, sink: &mut Sink) -> Result<()>
         has_text |= !line.is_empty();
         if reader.is_none() {
             ensure!(number < MAX_PREAMBLE_LINES, UnknownFormat(file.to_owned()));
+            let is_array =
+                line == "[" || line.starts_with("[{") && line.ends_with(']') && line.contains("},");
+            ensure!(!is_array, "it is one array of JSON; `jq -c '.[]'` gives an object a line");
             reader = recognise(&line, sink.hints);
+            if reader.is_none() && line.matches('/').count() >= 7 && !line.contains("://") {
+                let rejection =
+                    Rejection::new("unreadable row", "it has a position, and no header above it");
+                sink.event(Event::Rejected(Place::Line(number), rejection))?;
+            }
             reader.iter_mut().try_for_each(|reader| reader.begin(sink))?;
         }
         if let Some(reader) = &mut reader {

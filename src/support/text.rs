@@ -15,7 +15,8 @@ pub fn printable(text: &str) -> String {
 /// With the dashes and signs of word processors and web pages as a keyboard has them.
 pub fn as_typed(text: &str) -> Cow<'_, str> {
     let plain = |c| match c {
-        '\u{2010}'..='\u{2015}' | '\u{2212}' | '\u{fe63}' | '\u{ff0d}' => Some('-'),
+        '\u{2010}'..='\u{2015}' | '\u{2212}' | '\u{fe63}' => Some('-'),
+        '\u{ff01}'..='\u{ff5e}' => char::from_u32(u32::from(c) - 0xfee0),
         '×' => Some('x'),
         '†' => Some('+'),
         '‡' => Some('#'),

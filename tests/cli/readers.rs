@@ -246,7 +246,10 @@ fn input_that_yields_nothing_says_why() {
     sandbox.write("list.fen", crate::sandbox::MATE_IN_ONE);
     sandbox.fail("tokenize list.fen -o shards", "annotate it first");
     sandbox.write("games.pgn", GAMES);
-    sandbox.fail("tokenize games.pgn -o shards --min-elo 1000", "skipped 2: game that states no rating");
+    sandbox.fail(
+        "tokenize games.pgn -o shards --min-elo 1000",
+        "skipped 2: game that states no rating",
+    );
     sandbox.fail("tokenize absent.pgn -o shards", "absent.pgn");
     assert!(!sandbox.path("shards").exists());
 }

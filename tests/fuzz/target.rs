@@ -8,9 +8,9 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use chessformer::chess::{fen, has_legal_move, parse_fen, random_positions};
-use chessformer::data::Dataset;
+use chessformer::data::{Dataset, labels_of};
 use chessformer::engine::{Evaluator, NeuralPlayer, PlayerSpec, Search, SearchOptions};
-use chessformer::formats::{Inputs, Tally};
+use chessformer::formats::{Annotation, Hints, Inputs, Item, PgnGame, ScoreUse, Tally, pgn_text};
 use chessformer::front::uci;
 use chessformer::model::{Batch, Checkpoint, Model, ModelConfig};
 use chessformer::ops::Compute;
@@ -27,7 +27,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
     match parser.as_str() {
         "shards" => shard(bytes),
-        "text" => input_file(bytes),
+        "text" | "binary" => input_file(bytes),
         "players" => drop(text.parse::<PlayerSpec>()),
         "engine" => engine_output(&text),
         "commands" => commands(&text),
@@ -46,7 +46,7 @@ fn write(name: &str, bytes: &[u8]) {
 fn shard(bytes: &[u8]) {
     let Some((&count, body)) = bytes.split_first() else { return };
     let checksum = xxh3_64(body);
-    let words = [1, u32::from(count)].map(u32::to_le_bytes);
+    let words = [2, u32::from(count)].map(u32::to_le_bytes);
     let file = [b"CHESSHRD", words.as_flattened(), &checksum.to_le_bytes(), body].concat();
     let entry =
         json!({"file": "shard", "positions": count, "checksum": format!("{checksum:016x}")});
@@ -61,20 +61,30 @@ fn shard(bytes: &[u8]) {
     }
 }
 
-/// EPD, and whatever else the text turns into: every position must survive being written down.
+/// Whatever the bytes turn into: every position, label and game must survive being written down.
 fn input_file(bytes: &[u8]) {
-    // The readers of these are libraries', and Parquet's panics are caught outside the fuzzer.
-    if bytes.starts_with(b"PK") || bytes.starts_with(b"PAR1") {
-        return;
-    }
     write("input", bytes);
-    let _ = Inputs::new(&["input"]).unwrap().read(&mut Tally::default(), |item, _| {
-        let game = item.into_game();
-        let start = &game.positions()[0];
-        assert_eq!(fen(&parse_fen(&fen(start)).unwrap().position), fen(start));
-        assert_eq!(has_legal_move(game.position()), !game.position().legal_moves().is_empty());
-        Ok(Continue(()))
-    });
+    let hints = Hints { scores: ScoreUse::Reported, ..Hints::default() };
+    let _ = Inputs::new(&["input"]).unwrap().with_hints(hints).read(
+        &mut Tally::default(),
+        |item, _| {
+            if let Item::Game(read) = &item {
+                let text = pgn_text([("Event", "?".into())].into_iter(), &read.game, |ply| {
+                    read.notes(ply).collect()
+                });
+                assert_eq!(PgnGame::first_in(&text).expect(&text).game.moves(), read.game.moves());
+            }
+            labels_of(item, |read| {
+                let Ok((label, _)) = read else { return };
+                let position = &label.situation.position;
+                assert_eq!(fen(&parse_fen(&fen(position)).unwrap().position), fen(position));
+                assert!(has_legal_move(position) && !position.legal_moves().is_empty());
+                let line = Annotation::from(label.clone()).to_line().unwrap();
+                assert_eq!(Annotation::parse(&line).expect(&line).label.best, label.best);
+            });
+            Ok(Continue(()))
+        },
+    );
 }
 
 fn engine_output(text: &str) {

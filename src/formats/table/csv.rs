@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::Table;
 use super::columns::{Columns, Kind, Role};
+use crate::formats::numbers::number;
 use crate::formats::pipeline::{Event, Place, Sink};
 use crate::formats::text::{LineReader, is_blank};
 use crate::formats::{Hints, Rejection, Side, epd};
@@ -34,10 +35,11 @@ impl CsvReader {
                 [only] if ["moves", "pgn"].iter().any(|word| only.eq_ignore_ascii_case(word)) => {
                     return None;
                 }
-                [fen, cp, result]
+                [fen, cp, result, ..]
                     if separator == b'|'
                         && epd::begins_with_board(fen)
-                        && [cp, result].iter().all(|cell| cell.parse::<f64>().is_ok()) =>
+                        && number(cp).is_some()
+                        && [0.0, 0.5, 1.0].map(Some).contains(&number(result)) =>
                 {
                     Table {
                         known_side: Some(Side::White),

@@ -7,7 +7,7 @@ use super::Row;
 use super::columns::{Columns, Role};
 use crate::chess::{Score, gives_mate, material_lead, parse_fen};
 use crate::formats::evidence::Votes;
-use crate::formats::numbers::{RawScore, is_missing, number};
+use crate::formats::numbers::{RawScore, is_missing};
 use crate::formats::{Hints, Rejection, Side, Unit};
 
 /// A lead in centipawns that the pieces alone and a search seldom disagree about.
@@ -34,11 +34,19 @@ pub enum Unscored {
 fn raw_score(row: &Row) -> Result<Option<RawScore>, Rejection> {
     let (score, mate) = (row.get(Role::Score), row.get(Role::Mate));
     // A column for mates may have 0 or `false` where there is none.
-    if let Some(moves) = number(mate).filter(|&moves| moves != 0.0) {
-        return Ok(Some(RawScore::Mate(moves.round() as i32)));
+    let unreadable = |cell: &str| Rejection::of_label(format_args!("{cell:?} is not a score"));
+    let has_mate = !is_missing(mate) && !mate.eq_ignore_ascii_case("false");
+    match has_mate.then(|| RawScore::parse(mate)) {
+        None | Some(Some(RawScore::Number(0.0))) => {}
+        Some(Some(RawScore::Number(moves))) => {
+            return Ok(Some(RawScore::Mate(moves.round() as i32)));
+        }
+        Some(Some(mate @ RawScore::Mate(_))) => return Ok(Some(mate)),
+        Some(_) => return Err(unreadable(mate)),
     }
-    let unreadable = || Rejection::of_label(format_args!("{score:?} is not a score"));
-    (!is_missing(score)).then(|| RawScore::parse(score).ok_or_else(unreadable)).transpose()
+    (!is_missing(score))
+        .then(|| RawScore::parse(score).ok_or_else(|| unreadable(score)))
+        .transpose()
 }
 
 impl Scale {
