@@ -44,7 +44,7 @@ enum Direction {
     },
     /// Download a model's newest version into the cache
     Pull {
-        #[arg(value_name = "OWNER/NAME")]
+        #[arg(value_name = "OWNER/NAME[@REVISION]")]
         name: String,
         /// Also write it to this folder, as a checkpoint
         #[arg(short, long, value_name = "DIR")]
@@ -54,7 +54,7 @@ enum Direction {
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<()> {
-        let hub = Hub::from_environment();
+        let hub = Hub::from_environment()?;
         match self.direction {
             Direction::Push { model, name, public, update, card } => {
                 let name = name.trim_start_matches("hf:");
@@ -72,11 +72,19 @@ impl Args {
                 };
                 checkpoint.save(staged.path())?;
                 files::write_atomically(&staged.path().join("README.md"), &card)?;
-                let is_new = hub.create_model(name, public)?;
+                // A token for this one model may not ask to create it.
+                let is_new = !hub.has_model(name)?;
                 ensure!(
                     is_new || update,
                     "{name} exists; add --update to replace its weights and card"
                 );
+                ensure!(
+                    is_new || !public,
+                    "{name} exists, and --public is for a new model; change who sees it on its page"
+                );
+                if is_new {
+                    hub.create_model(name, public)?;
+                }
                 let url = hub
                     .upload(name, staged.path())
                     .context("the upload failed; add --update to try again")?;

@@ -1,22 +1,25 @@
 //! The Hugging Face Hub and URLs. Whatever is downloaded is cached, and then works offline.
 
+mod call;
 mod hub;
 mod remote;
-mod upload;
 mod url;
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use ureq::config::RedirectAuthHeaders;
-use ureq::tls::{RootCerts, TlsConfig};
+use anyhow::{Context, Result, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::support::interrupt;
+use crate::support::progress::{duration, note};
 pub use hub::Hub;
 pub use remote::Remote;
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(30);
+const USER_AGENT: &str = concat!("chessformer/", env!("CARGO_PKG_VERSION"));
+/// How often a request is made of a server that is busy.
+const ATTEMPTS: u32 = 4;
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
 /// Where our own cache keeps what `key` names. The Hub's files are in the Hub's cache.
 fn cache_entry(key: &str) -> Result<PathBuf> {
@@ -26,15 +29,25 @@ fn cache_entry(key: &str) -> Result<PathBuf> {
     Ok(folder.join(format!("{:016x}", xxh3_64(key.as_bytes()))))
 }
 
-/// A client that leaves every status to its caller. It trusts the system's certificates, as a
-/// mirror or a company's proxy needs; `hf-hub`'s own client cannot.
-fn agent() -> ureq::Agent {
-    ureq::Agent::config_builder()
-        .http_status_as_error(false)
-        .user_agent(concat!("chessformer/", env!("CARGO_PKG_VERSION")))
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-        .redirect_auth_headers(RedirectAuthHeaders::SameHost)
-        .timeout_connect(Some(CONNECT_PATIENCE))
-        .build()
-        .into()
+/// How long a server may send nothing.
+fn patience() -> Duration {
+    let chosen = std::env::var("HF_HUB_DOWNLOAD_TIMEOUT").ok().and_then(|text| text.parse().ok());
+    Duration::from_secs(chosen.unwrap_or(30))
+}
+
+/// Waits before the attempt after `attempt`, as long as a busy server has `asked`.
+fn back_off(attempt: u32, asked: Option<Duration>) -> Result<()> {
+    let wait = asked.unwrap_or(Duration::from_millis(250 << attempt)).min(LONGEST_WAIT);
+    note(format_args!("The server is busy; trying again in {}.", duration(wait.as_secs_f64())));
+    let started = Instant::now();
+    while started.elapsed() < wait {
+        check_for_stop()?;
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    Ok(())
+}
+
+fn check_for_stop() -> Result<()> {
+    ensure!(!interrupt::requested(), "it was stopped; run the command again to go on");
+    Ok(())
 }

@@ -1,20 +1,23 @@
-//! An input that is not on this machine: `https://...` or `hf:OWNER/NAME[:SPLIT]`.
+//! An input that is not on this machine: `https://...` or `hf:OWNER/NAME[@REVISION][:SPLIT]`.
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use ureq::http::Uri;
+use reqwest::Url;
 
-use super::{Hub, url};
+use super::hub::DataSet;
+use super::url;
 
-const DATA_EXTENSIONS: [&str; 8] = ["parquet", "jsonl", "csv", "pgn", "epd", "fen", "zst", "zip"];
+const DATA_EXTENSIONS: &str =
+    "parquet jsonl csv tsv pgn epd fen binpack plain bag zst zip gz bz2 xz tar";
 
 /// One file, which is not downloaded until it is needed.
 pub enum Remote {
-    Url(Uri),
-    Hub { data_set: String, file: String },
+    Url(Url),
+    Hub { name: String, data_set: Arc<DataSet>, file: String },
 }
 
 impl Remote {
@@ -26,12 +29,13 @@ impl Remote {
                 vec![Self::Url(name.parse().context("an input is not a valid URL")?)]
             }
             "hf" => {
-                let (data_set, split) = rest.split_once(':').unwrap_or((rest, ""));
-                let files = Hub::from_environment()
-                    .data_set_files(data_set)
-                    .and_then(|all| choose(all, split));
-                let files = files.with_context(|| format!("cannot read {name}"))?.into_iter();
-                files.map(|file| Self::Hub { data_set: data_set.to_owned(), file }).collect()
+                let (repository, split) = rest.split_once(':').unwrap_or((rest, ""));
+                let context = || format!("cannot read {name}");
+                let data_set = DataSet::open(repository).with_context(context)?;
+                let files = choose(data_set.files(), split).with_context(context)?.into_iter();
+                let remote =
+                    |file| Self::Hub { name: repository.into(), data_set: data_set.clone(), file };
+                files.map(remote).collect()
             }
             _ => return Ok(None),
         }))
@@ -41,7 +45,7 @@ impl Remote {
     pub fn fetch(&self) -> Result<PathBuf> {
         match self {
             Self::Url(url) => url::fetch(url),
-            Self::Hub { data_set, file } => Hub::from_environment().data_set_file(data_set, file),
+            Self::Hub { data_set, file, .. } => data_set.fetch(file),
         }
     }
 }
@@ -50,7 +54,7 @@ impl fmt::Display for Remote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Url(url) => f.write_str(&url::shown(url)),
-            Self::Hub { data_set, file } => write!(f, "hf:{data_set}:{file}"),
+            Self::Hub { name, file, .. } => write!(f, "hf:{name}:{file}"),
         }
     }
 }
@@ -73,14 +77,20 @@ fn split_of(file: &str) -> &str {
 fn choose(mut files: Vec<String>, wanted: &str) -> Result<Vec<String>> {
     files.retain(|file| {
         let extension = file.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
-        DATA_EXTENSIONS.contains(&extension.as_str()) || file == wanted
+        DATA_EXTENSIONS.split(' ').any(|known| known == extension) || file == wanted
     });
-    ensure!(!files.is_empty(), "it has no Parquet, JSON lines, CSV or PGN file");
+    ensure!(!files.is_empty(), "it has no file of games, positions or labels");
     files.sort();
     let splits = Vec::from_iter(files.iter().map(|file| split_of(file)).collect::<BTreeSet<_>>());
     let wanted = match (wanted, &splits[..]) {
         ("", [only]) => only,
         ("", _) => "train",
+        // The Hub shows files that name no split as `train`.
+        ("train", [only])
+            if !["test", "val", "dev", "eval"].iter().any(|other| only.contains(other)) =>
+        {
+            only
+        }
         (named, _) => named,
     };
     let folder = format!("/{}/", wanted.trim_matches('/'));
@@ -124,6 +134,8 @@ mod tests {
             ),
             ("human_train-00000-of-00001.parquet human_val.csv", "human_val", "human_val.csv"),
             (".gitattributes games.pgn.zst", "", "games.pgn.zst"),
+            ("dataset.parquet", "train", "dataset.parquet"),
+            ("test.parquet", "train", "no split train"),
             ("a.pgn b.txt", "b.txt", "b.txt"),
         ] {
             let found = chosen(files, wanted);

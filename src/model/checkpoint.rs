@@ -43,7 +43,7 @@ impl Checkpoint {
             let config = include_str!("../../assets/model/config.json");
             Self::parse(config, |layout| parse_weights(weights, layout).context(WEIGHTS))
         } else if let Some(name) = source.strip_prefix("hf:") {
-            Self::from_hub(&Hub::from_environment(), name)
+            Hub::from_environment().and_then(|hub| Self::from_hub(&hub, name))
         } else {
             Self::from_folder(Path::new(source))
         };
@@ -56,10 +56,8 @@ impl Checkpoint {
     }
 
     pub fn from_hub(hub: &Hub, name: &str) -> Result<Self> {
-        Self::read(
-            &hub.model_file(name, &[CONFIG])?,
-            &hub.model_file(name, &[WEIGHTS, STATE_DICT])?,
-        )
+        let paths = hub.model_files(name, &[&[CONFIG], &[WEIGHTS, STATE_DICT]])?;
+        Self::read(&paths[0], &paths[1])
     }
 
     fn read(config: &Path, weights: &Path) -> Result<Self> {

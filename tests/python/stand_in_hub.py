@@ -6,25 +6,39 @@ import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 TOKEN = "hf_sEcReT0123"
+PAGE = 1000
+
+
+def digest(content):
+    return hashlib.sha1(content).hexdigest()
 
 
 class StandInHub(ThreadingHTTPServer):
+    daemon_threads = True
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        # The store of large files, under a name that the token must not be sent to.
-        self.store_url = f"http://localhost:{self.server_port}"
-        self.repositories, self.private, self.parts, self.large = {}, {}, {}, {}
-        self.part_size = None
+        self.repositories, self.private, self.commits = {}, {}, {}
         self.break_after = None
+        # Sees each request first, and returns whether it has dealt with it.
+        self.meddle = lambda handler: False
         self.requests = []
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def stop(self):
         self.shutdown()
         self.server_close()
+
+    def commit(self, name, revision="main"):
+        """The id and files of a revision, which are kept when `main` moves on."""
+        if revision == "main" and name in self.repositories:
+            revision = digest(repr(self.repositories[name]).encode())
+            self.commits[revision] = dict(self.repositories[name])
+        return revision, self.commits.get(revision)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -38,86 +52,68 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body[: 0 if self.command == "HEAD" else sent])
-
-    def body(self):
-        self.server.requests.append((self.path, self.headers))
-        return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        return True
 
     def do_GET(self):
-        self.body()
         hub = self.server
-        if name := self.path.partition("/api/")[2].removesuffix("/revision/main"):
-            files = [{"rfilename": file} for file in hub.repositories.get(name, [])]
-            return self.reply({"sha": "0", "siblings": files}, 200 if files else 404)
-        name, _, file = self.path[1:].partition("?")[0].partition("/resolve/main/")
-        files = hub.repositories.get(name, {})
-        if file not in files:
+        hub.requests.append((self.command, self.path, self.headers))
+        if hub.meddle(self):
+            return None
+        path, _, query = unquote(self.path).partition("?")
+        if api := re.match(r"/api/(?:models/)?(.*?)(?:/(revision|tree)/(.*))?$", path):
+            return self.describe(api[1], api[2], api[3] or "main", query)
+        name, revision, file = re.match(r"/(.*)/resolve/(.*?)/(.*)", path).groups()
+        commit, files = hub.commit(name, revision)
+        if file not in (files or {}):
             return self.reply(b"", 404)
-        content, etag = files[file], f'"{hashlib.sha1(files[file]).hexdigest()}"'
-        headers = {"ETag": etag, "X-Repo-Commit": hashlib.sha1(repr(files).encode()).hexdigest()}
+        content, etag = files[file], f'"{digest(files[file])}"'
+        headers = {"ETag": etag, "X-Repo-Commit": commit}
         asked = re.match(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         if not asked or self.headers.get("If-Range", etag) != etag:
             return self.reply(content, 200, headers, hub.break_after)
         first, last = int(asked[1]), int(asked[2] or len(content) - 1)
         headers["Content-Range"] = f"bytes {first}-{last}/{len(content)}"
-        self.reply(content[first : last + 1], 206, headers)
+        return self.reply(content[first : last + 1], 206, headers)
 
     do_HEAD = do_GET
 
-    def do_PUT(self):
-        self.server.parts[self.path] = self.body()
-        self.reply(b"", headers={"ETag": self.path})
+    def describe(self, name, what, revision, query):
+        commit, files = self.server.commit(name, revision)
+        if files is None:
+            return self.reply({}, 404)
+        if what != "tree":
+            siblings = [{"rfilename": file} for file in files][:PAGE]
+            return self.reply({"id": name, "sha": commit, "siblings": siblings})
+        first = int(query.partition("cursor=")[2] or 0)
+        entries = [
+            {"type": "file", "oid": digest(content), "size": len(content), "path": file}
+            for file, content in files.items()
+        ]
+        following = f"{self.server.url}{self.path.partition('?')[0]}?cursor={first + PAGE}"
+        link = {"Link": f'<{following}>; rel="next"'} if first + PAGE < len(entries) else {}
+        return self.reply(entries[first : first + PAGE], 200, link)
 
     def do_POST(self):
-        hub, body = self.server, self.body()
-        if self.path == "/complete":
-            request = json.loads(body)
-            parts = [hub.parts[part["etag"]] for part in request["parts"]]
-            hub.parts[f"/{request['oid']}"] = b"".join(parts)
-            return self.reply({})
+        hub, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
+        if hub.meddle(self):
+            return
         if self.headers["Authorization"] != f"Bearer {TOKEN}":
-            return self.reply({"error": f"{self.headers['Authorization']} is invalid"}, 401)
-        if commit := re.match(r"/api/models/(.*)/commit/main", self.path):
-            return self.commit(commit[1], body)
-        request = json.loads(body)
-        if self.path == "/api/repos/create":
+            self.reply({"error": f"{self.headers['Authorization']} is invalid"}, 401)
+        elif commit := re.match(r"/api/models/(.*)/commit/main", self.path):
+            for line in map(json.loads, body.splitlines()):
+                if line["key"] == "file":
+                    content = base64.b64decode(line["value"]["content"])
+                    hub.repositories[commit[1]][line["value"]["path"]] = content
+            self.reply({"commitUrl": f"{hub.url}/{commit[1]}/commit/0", "commitOid": "0"})
+        elif self.path == "/api/repos/create":
+            request = json.loads(body)
             name = f"{request['organization']}/{request['name']}"
             status = 409 if name in hub.repositories else 200
             hub.repositories.setdefault(name, {})
             hub.private.setdefault(name, request.get("private"))
             self.reply({"url": f"{hub.url}/{name}"}, status)
         elif self.path.endswith("/preupload/main"):
-            files = [
-                {"path": file["path"], "uploadMode": mode, "shouldIgnore": False}
-                for file in request["files"]
-                for mode in ["lfs" if b"\0" in base64.b64decode(file["sample"]) else "regular"]
-            ]
-            self.reply({"files": files})
-        elif self.path.endswith(".git/info/lfs/objects/batch"):
-            self.reply({"objects": [self.actions(each) for each in request["objects"]]})
-        elif self.path == "/verify":
-            content = hub.large[request["oid"]] = hub.parts[f"/{request['oid']}"]
-            self.reply({}, 200 if hashlib.sha256(content).hexdigest() == request["oid"] else 400)
+            mode = {"uploadMode": "regular", "shouldIgnore": False}
+            self.reply({"files": [file | mode for file in json.loads(body)["files"]]})
         else:
             self.reply({}, 404)
-
-    def actions(self, wanted):
-        hub = self.server
-        if wanted["oid"] in hub.large:
-            return wanted
-        upload = {"href": f"{hub.store_url}/{wanted['oid']}"}
-        if hub.part_size:
-            numbers = range(1, -(-wanted["size"] // hub.part_size) + 1)
-            header = {str(number): f"{upload['href']}/{number}" for number in numbers}
-            header["chunk_size"] = str(hub.part_size)
-            upload = {"href": f"{hub.store_url}/complete", "header": header}
-        return wanted | {"actions": {"upload": upload, "verify": {"href": f"{hub.url}/verify"}}}
-
-    def commit(self, name, body):
-        files = self.server.repositories[name]
-        for line in map(json.loads, body.splitlines()):
-            if line["key"] == "file":
-                files[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
-            elif line["key"] == "lfsFile":
-                files[line["value"]["path"]] = self.server.large[line["value"]["oid"]]
-        self.reply({"commitUrl": f"{self.server.url}/{name}/commit/0", "commitOid": "0"})

@@ -12,10 +12,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use reqwest::StatusCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use ureq::http::StatusCode;
 
 use self::http::{Reply, Request};
 use self::insight::Insight;
