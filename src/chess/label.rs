@@ -107,6 +107,15 @@ impl Label {
         }
     }
 
+    /// Whether its move was played in a game, and is not an engine's verdict on the position.
+    pub fn is_played(&self) -> bool {
+        // No person is rated as high as the engines whose games come with scores.
+        let is_a_persons = self.rating.map_or(self.score.is_none(), |rating| rating < 2900);
+        let has_only_a_move =
+            self.best.is_some() && self.ranked.is_empty() && self.policy.is_empty();
+        self.game.is_some() && has_only_a_move && is_a_persons
+    }
+
     /// Whether the best move holds or wins, and the next best is much worse.
     pub fn is_sharp(&self) -> bool {
         // Both are win probabilities.

@@ -28,9 +28,9 @@ pub struct Args {
     /// The folder to write
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
-    /// The share of games to hold out
-    #[arg(long, value_name = "SHARE", default_value_t = 0.02, value_parser = share)]
-    validation: f64,
+    /// The share of games to hold out [default: 0.02, and up to 0.2 of a small input]
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    validation: Option<f64>,
     /// Leave out every position of this file, and its mirror images; may be repeated
     #[arg(long, value_name = "FILE")]
     exclude: Vec<PathBuf>,

@@ -27,7 +27,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<()> {
-        let options = self.run.options(&self.config)?;
+        let options = self.run.options(Some(self.config))?;
         let (folder, compute) = (options.folder.clone(), global.training_compute(0)?);
         interrupt::listen()?;
         let report = rl::train(options, &compute, global.engine.as_deref())?;

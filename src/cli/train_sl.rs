@@ -15,12 +15,13 @@ use crate::train::{Cluster, supervised};
 Examples:
   chessformer train-sl --config quickstart --data shards -o runs/first
   chessformer train-sl --config configs/moveformer.toml --data games:4 --data puzzles:1
-  chessformer train-sl --config quickstart --data mine --model builtin --set train.steps=500")]
+  chessformer train-sl --model builtin --data mine -o runs/mine")]
 pub struct Args {
     /// A TOML file, or a stock config: quickstart, moveformer or builtin; chessformer, recurrent, cnn or resnet,
-    /// also as NAME-small for a CPU; t4, rtx-4060-ti, rtx-5070-ti or lichess-month
+    /// also as NAME-small for a CPU; t4, rtx-4060-ti, rtx-5070-ti or lichess-month [default: finetune with --model,
+    /// and the run's own with --resume]
     #[arg(long, value_name = "FILE")]
-    config: PathBuf,
+    config: Option<PathBuf>,
     #[command(flatten)]
     run: RunArgs,
     /// Validate on this folder, instead of the games that tokenize held out
@@ -30,7 +31,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<()> {
-        let mut options = self.run.options(&self.config)?;
+        let mut options = self.run.options(self.config)?;
         let (data, folder) = (&mut options.config.data, options.folder.clone());
         data.validation = self.validation_data.or(data.validation.take());
         let report = Cluster::run(|cluster| {

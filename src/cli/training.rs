@@ -2,14 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::options::Global;
 use super::output::{print, quoted, suggest};
 use crate::data::Source;
+use crate::model::{Checkpoint, LATEST};
 use crate::support::interrupt;
 use crate::support::progress::{count, duration, note};
-use crate::train::{Config, Options, Report, report};
+use crate::train::{Config, Options, Report, SETTINGS, report};
+
+/// The config of a run that names none.
+const FINE_TUNING: &str = "finetune";
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -31,14 +35,45 @@ pub struct RunArgs {
 }
 
 impl RunArgs {
-    pub fn options(self, config_file: &Path) -> Result<Options> {
-        let mut config = Config::load(config_file, &self.set)?;
+    pub fn options(self, config: Option<PathBuf>) -> Result<Options> {
+        let name = config.as_deref().unwrap_or(FINE_TUNING.as_ref());
+        let by_name = || Path::new("runs").join(name.file_stem().unwrap_or_default());
+        let folder = self.output.unwrap_or_else(by_name);
+        let (settings, latest) = (folder.join(SETTINGS), folder.join(LATEST));
+        let is_resumed = self.resume && Checkpoint::is_in(&latest) && settings.exists();
+        ensure!(
+            config.is_some() || is_resumed || self.model.is_some(),
+            "give --config, as in --config quickstart, or a --model to fine-tune"
+        );
+        let file = if config.is_none() && is_resumed { &settings } else { name };
+
+        // The model's keys can be checked only once the start is known.
+        let others = self.set.iter().filter(|setting| !setting.trim().starts_with("model."));
+        let plain = Config::load(file, &Vec::from_iter(others.cloned()))?;
+        let mut start = self.model.or(plain.train.start);
+        if is_resumed {
+            let first = Config::start_in(&settings);
+            if let Some((first, named)) = first.as_ref().zip(start.as_ref()) {
+                let is_the_same = Path::new(first) == Path::new(named);
+                ensure!(
+                    is_the_same,
+                    "the run was started from {first}, not {named}; choose another folder with -o"
+                );
+            }
+            start = first.or(start);
+        } else if plain.rl.is_some() {
+            start.get_or_insert(Checkpoint::BUILT_IN.into());
+        }
+        let model = match is_resumed && (start.is_some() || plain.rl.is_some()) {
+            true => Some(Checkpoint::from_folder(&latest)?),
+            false => start.as_deref().map(Checkpoint::open).transpose()?,
+        };
+        let mut config = Config::load_for(model.as_ref().map(|it| &it.config), file, &self.set)?;
+        config.train.start = start;
         if !self.data.is_empty() {
             config.data.train = self.data;
         }
-        let by_name = || Path::new("runs").join(config_file.file_stem().unwrap_or_default());
-        let folder = self.output.unwrap_or_else(by_name);
-        Ok(Options { config, folder, start: self.model, resume: self.resume })
+        Ok(Options { config, folder, start: model, resume: self.resume })
     }
 }
 
@@ -69,7 +104,11 @@ pub fn conclude(
     );
     lines.push(format!("The latest checkpoint is {}.", report.checkpoint.display()));
     lines.extend(report.best_step.map(|step| {
-        format!("The best, which --model {} loads, is from step {}.", folder.display(), count(step))
+        let origin = match (step, &report.start) {
+            (0, Some(start)) => format!("is still {start}, which no checkpoint has beaten"),
+            _ => format!("is from step {}", count(step)),
+        };
+        format!("The best, which --model {} loads, {origin}.", folder.display())
     }));
     lines.push(format!("Its charts are in {}.", folder.join(report::FILE).display()));
     print(global, report, lines)?;

@@ -16,16 +16,19 @@ const RECORD_BYTES: usize = 60;
 pub struct Facts {
     /// The same for a position and its mirror images.
     pub key: u64,
-    pub is_held_out: bool,
+    /// From 0 to 1, and the same for a whole game. The lowest are held out.
+    pub draw: f64,
+    pub is_played: bool,
     pub score: Option<Score>,
 }
 
 impl Facts {
-    pub fn of(label: &Label, Options { validation, .. }: &Options) -> Self {
+    pub fn of(label: &Label) -> Self {
         let key = symmetric_key(&label.situation.position);
         Self {
             key,
-            is_held_out: fraction([label.game.unwrap_or(key)]) < *validation,
+            draw: fraction([label.game.unwrap_or(key)]),
+            is_played: label.is_played(),
             score: label.score,
         }
     }
@@ -136,7 +139,7 @@ impl Packed {
                 "label that is not sharp"
             });
         }
-        let facts = Facts::of(label, options);
+        let facts = Facts::of(label);
         if options.sample < 1.0
             && fraction([options.seed, label.game.unwrap_or(0), facts.key]) >= options.sample
         {

@@ -18,11 +18,18 @@ use crate::chess::symmetric_key;
 use crate::formats::{Inputs, Tally};
 use crate::support::progress::Progress;
 
+/// Unless told otherwise, about this many positions are held out, within these shares.
+const HELD_OUT: f64 = 2000.0;
+const LEAST_SHARE: f64 = 0.02;
+const LARGEST_SHARE: f64 = 0.2;
+/// Fewer positions than this cannot spare a larger share.
+const TOO_FEW: usize = 500;
+
 pub struct Options {
     pub output: PathBuf,
     pub overwrite: bool,
-    /// The share of games that are held out.
-    pub validation: f64,
+    /// The share of games that are held out, or else one that suits their number.
+    pub validation: Option<f64>,
     /// Test sets, whose positions are left out.
     pub exclude: Vec<PathBuf>,
     pub games: GameFilter,
@@ -65,6 +72,8 @@ pub fn tokenize(inputs: &Inputs, options: &Options) -> Result<Report> {
             .transpose()?,
         labelled: HashSet::default(),
         labelled_games: HashSet::default(),
+        validation: options.validation,
+        unplaced: Vec::new(),
         train_keys: Vec::new(),
         held_out: Vec::new(),
         held_out_keys: HashMap::default(),
@@ -117,10 +126,14 @@ struct Packer<'a> {
     /// The positions that have an engine's label.
     labelled: HashSet<u64>,
     labelled_games: HashSet<u64>,
+    validation: Option<f64>,
+    /// The first records, until there are enough of them to choose the share to hold out.
+    unplaced: Vec<(Facts, Vec<u8>)>,
     train_keys: Vec<u64>,
     /// Validation waits for the end, when it is known which of its positions training has too.
     held_out: Vec<ShardBuilder>,
-    /// How often each position is held out.
+    /// How often each position is held out with an engine's label, which training must not have.
+    /// Played moves stay, so that a game is scored whole.
     held_out_keys: HashMap<u64, u32>,
     /// The records on either side, and how many of them were last found to be on both.
     placed: u64,
@@ -183,10 +196,29 @@ impl Packer<'_> {
         self.placed - self.known_to_be_in_both == limit
     }
 
-    fn place(&mut self, Facts { key, is_held_out, .. }: Facts, record: &[u8]) -> Result<()> {
+    fn choose_share(&mut self) -> Result<()> {
+        let share = match self.unplaced.len() {
+            ..TOO_FEW => LEAST_SHARE,
+            positions => (HELD_OUT / positions as f64).clamp(LEAST_SHARE, LARGEST_SHARE),
+        };
+        self.validation.get_or_insert(share);
+        let unplaced = std::mem::take(&mut self.unplaced);
+        unplaced.into_iter().try_for_each(|(facts, record)| self.place(facts, &record))
+    }
+
+    fn place(&mut self, facts: Facts, record: &[u8]) -> Result<()> {
+        let Some(share) = self.validation else {
+            self.unplaced.push((facts, record.to_vec()));
+            let enough =
+                self.options.limit.unwrap_or(u64::MAX).min((HELD_OUT / LEAST_SHARE) as u64);
+            return if self.unplaced.len() as u64 == enough { self.choose_share() } else { Ok(()) };
+        };
+        let Facts { key, draw, is_played, .. } = facts;
         self.placed += 1;
-        if is_held_out {
-            *self.held_out_keys.entry(key).or_default() += 1;
+        if draw < share {
+            if !is_played {
+                *self.held_out_keys.entry(key).or_default() += 1;
+            }
             if self.held_out.last().is_none_or(ShardBuilder::is_full) {
                 self.held_out.push(ShardBuilder::default());
             }
@@ -201,20 +233,20 @@ impl Packer<'_> {
     /// Returns the sizes of the two sides.
     fn finish(mut self, tally: &mut Tally) -> Result<(u64, u64)> {
         if let Some(balance) = self.balance.take() {
-            balance.finish(tally, |bytes| {
-                self.place(Facts::of(&record::read(bytes)?, self.options), bytes)
-            })?;
+            balance.finish(tally, |bytes| self.place(Facts::of(&record::read(bytes)?), bytes))?;
         }
+        self.choose_share()?;
         let mut sizes = [self.train_keys.len() as u64, 0];
         // A tiny input may fall wholly into validation, where it is of no use.
-        let side = if sizes[0] == 0 && self.options.validation < 1.0 {
+        let side = if sizes[0] == 0 && self.validation < Some(1.0) {
             Side::Train
         } else {
             Side::Validation
         };
         let in_both = self.in_both();
         for bytes in self.held_out.iter().flat_map(ShardBuilder::records) {
-            if !in_both.contains(&symmetric_key(&record::read(bytes)?.situation.position)) {
+            let Facts { key, is_played, .. } = Facts::of(&record::read(bytes)?);
+            if is_played || !in_both.contains(&key) {
                 self.writer.push(side, bytes)?;
                 sizes[side as usize] += 1;
             } else {

@@ -66,7 +66,7 @@ impl Evaluator {
     }
 
     pub fn new(checkpoint: Checkpoint, compute: &Compute) -> Result<Self> {
-        let Checkpoint { config, weights, has_untrained_value } = checkpoint;
+        let Checkpoint { config, weights, has_untrained_value, .. } = checkpoint;
         let model = config.build()?;
         let (has_policy_head, has_value_head) = model.heads();
         let evaluator = Self {

@@ -23,6 +23,7 @@ const CONFIG: &str = "config.json";
 const WEIGHTS: &str = "model.safetensors";
 const STATE_DICT: &str = "model.pt";
 const UNTRAINED_VALUE: &str = "untrained_value_head";
+const IMITATES: &str = "imitates";
 
 #[derive(Clone)]
 pub struct Checkpoint {
@@ -30,6 +31,8 @@ pub struct Checkpoint {
     pub weights: Weights,
     /// It has a value head that no label has ever given a score, as after learning played moves.
     pub has_untrained_value: bool,
+    /// It was taught to play like someone, which a search would undo.
+    pub imitates: bool,
 }
 
 impl Checkpoint {
@@ -76,6 +79,7 @@ impl Checkpoint {
             "it was written by a later version of chessformer"
         );
         let has_untrained_value = keys.remove(UNTRAINED_VALUE) == Some(true.into());
+        let imitates = keys.remove(IMITATES) == Some(true.into());
         // ChessFormer writes these two, and the weights say the same.
         keys.retain(|key, _| key != "dtype" && key != "possible_moves");
         let config: ModelConfig = serde_json::from_value(keys.into()).context(CONFIG)?;
@@ -83,7 +87,7 @@ impl Checkpoint {
         let (weights, tensors) = read(model.layout())?;
         let expected: usize = model.layout().parameters().iter().map(|each| each.parts.len()).sum();
         ensure!(tensors == expected, "it has more tensors than {CONFIG} describes");
-        Ok(Self { config, weights, has_untrained_value })
+        Ok(Self { config, weights, has_untrained_value, imitates })
     }
 
     /// Changes whenever the weights do.
@@ -94,7 +98,7 @@ impl Checkpoint {
 
     pub fn save(&self, folder: &Path) -> Result<()> {
         let numbers = |parameter: usize| Ok(self.weights[parameter].clone());
-        Self::write(folder, &self.config, &numbers, self.has_untrained_value)
+        Self::write(folder, &self.config, &numbers, (self.has_untrained_value, self.imitates))
     }
 
     /// Writes a checkpoint. The weights come last, so a folder that has them is whole.
@@ -102,12 +106,14 @@ impl Checkpoint {
         folder: &Path,
         model: &ModelConfig,
         weights: Numbers,
-        has_untrained_value: bool,
+        (has_untrained_value, imitates): (bool, bool),
     ) -> Result<()> {
         let mut config = serde_json::to_value(model)?;
         config["format_version"] = FORMAT_VERSION.into();
-        if has_untrained_value {
-            config[UNTRAINED_VALUE] = true.into();
+        for (key, holds) in [(UNTRAINED_VALUE, has_untrained_value), (IMITATES, imitates)] {
+            if holds {
+                config[key] = true.into();
+            }
         }
         let tokenizer = match model {
             ModelConfig::Chessformer(_) => {

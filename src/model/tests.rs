@@ -150,13 +150,14 @@ fn a_checkpoint_comes_back_whole_and_damage_is_named() {
         let open = || Checkpoint::open(folder.path().to_str().unwrap());
         let error = || format!("{:#}", open().err().unwrap());
         let weights = config.build().unwrap().layout().initial_weights(3);
-        let saved = Checkpoint { config, weights, has_untrained_value: true };
+        let saved = Checkpoint { config, weights, has_untrained_value: true, imitates: true };
         saved.save(&folder.path().join(LATEST)).unwrap();
         let opened = open().unwrap();
         assert!(
             opened.config == saved.config
                 && opened.weights == saved.weights
                 && opened.has_untrained_value
+                && opened.imitates
         );
 
         let config_path = folder.path().join("latest/config.json");

@@ -6,14 +6,16 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use super::rl::RlConfig;
+use super::rl::{Mode, RlConfig};
 use super::schedule::Schedule;
 use crate::data::Source;
 use crate::model::ModelConfig;
 use crate::support::files;
+use crate::support::progress::note;
 
 /// The files in `configs/`, which also work by name without the source tree.
-const STOCK: [(&str, &str); 20] = [
+const STOCK: [(&str, &str); 21] = [
+    ("finetune", include_str!("../../configs/finetune.toml")),
     ("quickstart", include_str!("../../configs/quickstart.toml")),
     ("moveformer", include_str!("../../configs/moveformer.toml")),
     ("builtin", include_str!("../../configs/builtin.toml")),
@@ -36,7 +38,13 @@ const STOCK: [(&str, &str); 20] = [
     ("lichess-month", include_str!("../../configs/lichess-month.toml")),
 ];
 const LENGTH_KEYS: [&str; 3] = ["steps", "epochs", "minutes"];
+/// Keys on which others depend, and those others, which a change clears. `None` is the whole table.
+const CHOICES: [(&str, Option<&str>); 2] = [
+    ("model.architecture", None),
+    ("train.schedule", Some("decay plateau_factor plateau_patience")),
+];
 const MAX_BATCH: usize = 1 << 20;
+const CHECKPOINT_EVERY: u64 = 1000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -76,6 +84,8 @@ pub enum Optimizer {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TrainConfig {
+    /// The model whose weights the run begins with.
+    pub start: Option<String>,
     /// The run's length is exactly one of these three.
     pub steps: Option<u64>,
     pub epochs: Option<f64>,
@@ -105,13 +115,16 @@ pub struct TrainConfig {
     pub patience: Option<usize>,
     pub label_smoothing: f64,
     /// Steps between validating and saving.
-    pub checkpoint_every: u64,
+    pub checkpoint_every: Option<u64>,
+    /// Whether the model is to be played without a search. If unset, the data decides.
+    pub imitates: Option<bool>,
     pub seed: u64,
 }
 
 impl Default for TrainConfig {
     fn default() -> Self {
         Self {
+            start: None,
             steps: None,
             epochs: None,
             minutes: None,
@@ -131,7 +144,8 @@ impl Default for TrainConfig {
             plateau_patience: 3,
             patience: None,
             label_smoothing: 0.0,
-            checkpoint_every: 1000,
+            checkpoint_every: None,
+            imitates: None,
             seed: 0,
         }
     }
@@ -140,6 +154,15 @@ impl Default for TrainConfig {
 impl Config {
     /// Reads a file or a stock config, then applies overrides such as `train.steps=100`.
     pub fn load(path: &Path, overrides: &[String]) -> Result<Self> {
+        Self::load_for(None, path, overrides)
+    }
+
+    /// The same for a run from a model, whose shape replaces the config's.
+    pub fn load_for(
+        start: Option<&ModelConfig>,
+        path: &Path,
+        overrides: &[String],
+    ) -> Result<Self> {
         let text = match STOCK.iter().find(|(name, _)| path == *name) {
             Some((_, text)) if !path.is_file() => text.to_string(),
             _ if path.exists() => files::read_text(path)?,
@@ -150,21 +173,86 @@ impl Config {
             ),
         };
         // Parsed from the text first, so that an error names its line.
-        let mut config: Self = toml::from_str(&text).with_context(|| path.display().to_string())?;
+        let written: Self = toml::from_str(&text).with_context(|| path.display().to_string())?;
         let mut table: Table = text.parse()?;
-        for setting in overrides {
+        if let Some(start) = start {
+            let wanted = if table.contains_key("model") { &written.model } else { start };
+            let adopted = start.trained_like(wanted);
+            if adopted != *wanted {
+                note(
+                    "The architecture and size are those of the starting model, not the config's.",
+                );
+            }
+            table.insert("model".into(), Value::try_from(adopted)?);
+        }
+        // These two clear the keys that depend on them, so they must not come after those.
+        let is_first =
+            |setting: &&String| CHOICES.iter().any(|(name, _)| setting.starts_with(name));
+        for setting in
+            overrides.iter().filter(is_first).chain(overrides.iter().filter(|s| !is_first(s)))
+        {
             set(&mut table, setting).with_context(|| format!("--set {setting}"))?;
         }
-        if !overrides.is_empty() {
-            config = table.try_into().context("--set")?;
-        }
+        let config: Self = table.try_into().context("--set")?;
+        ensure!(
+            start.is_none_or(|start| start.trained_like(&config.model) == config.model),
+            "--set cannot change the shape of the starting model, only its dropout and losses"
+        );
         config.train.check()?;
         ensure!(
             (0.0..1.0).contains(&config.data.children),
             "data.children must be at least 0 and below 1"
         );
         config.rl.iter().try_for_each(RlConfig::check)?;
+        config.refuse_idle_keys()?;
         Ok(config)
+    }
+
+    /// The model that a run's own settings say it started from.
+    pub fn start_in(path: &Path) -> Option<String> {
+        toml::from_str::<Self>(&files::read_text(path).ok()?).ok()?.train.start
+    }
+
+    /// A key that the run would not read must have its default.
+    fn refuse_idle_keys(&self) -> Result<()> {
+        let (schedule, mode) = (self.train.schedule, self.rl.as_ref().map(|rl| rl.mode));
+        let is_other_than = |wanted: &[Mode]| mode.is_some_and(|mode| !wanted.contains(&mode));
+        ensure!(
+            mode.is_none() || schedule != Schedule::Plateau,
+            "the plateau schedule follows a validation loss, and self-play has none"
+        );
+        let idle = [
+            ("train.decay", schedule != Schedule::Linear, "the linear schedule"),
+            (
+                "train.plateau_factor train.plateau_patience",
+                schedule != Schedule::Plateau,
+                "the plateau schedule",
+            ),
+            ("train.warmup", self.train.warmup_steps.is_some(), "a run without train.warmup_steps"),
+            (
+                "train.patience train.imitates data.validation data.validation_positions data.children",
+                mode.is_some(),
+                "train-sl",
+            ),
+            ("rl.nodes", is_other_than(&[Mode::Search]), "the search mode"),
+            ("rl.depth rl.sample", is_other_than(&[Mode::Stockfish]), "the stockfish mode"),
+            ("rl.clip", is_other_than(&[Mode::Ppo]), "the ppo mode"),
+            (
+                "rl.gamma rl.lambda rl.target_kl rl.value_weight rl.entropy_weight rl.anchor_weight rl.value_warmup",
+                is_other_than(&[Mode::Ppo, Mode::Search]),
+                "the ppo and search modes",
+            ),
+        ];
+        let default = Self { rl: Some(RlConfig::default()), ..Self::default() };
+        let [own, default] = [Value::try_from(self)?, Value::try_from(default)?];
+        for (names, _, reader) in idle.into_iter().filter(|(_, is_idle, _)| *is_idle) {
+            for name in names.split(' ') {
+                let [own, default] =
+                    [&own, &default].map(|all| name.split('.').try_fold(all, Value::get));
+                ensure!(own == default, "{name} is only for {reader}; remove it");
+            }
+        }
+        Ok(())
     }
 }
 
@@ -184,6 +272,13 @@ fn set(config: &mut Table, setting: &str) -> Result<()> {
     if table_name == "train" && key == "warmup" {
         table.remove("warmup_steps");
     }
+    if table_name == "train" && key == "warmup_steps" {
+        table.remove("warmup");
+    }
+    let choice = CHOICES.iter().find(|(name, _)| *name == format!("{table_name}.{key}"));
+    if let Some((_, cleared)) = choice.filter(|_| table.get(key) != Some(&value)) {
+        table.retain(|key, _| cleared.is_some_and(|keys| keys.split(' ').all(|each| each != key)));
+    }
     table.insert(key.to_owned(), value);
     Ok(())
 }
@@ -196,6 +291,17 @@ impl TrainConfig {
         }
         let for_epochs = self.epochs.unwrap_or(1.0) * positions as f64 / self.batch_size as f64;
         steps / self.steps.map_or(for_epochs.ceil(), |steps| steps as f64)
+    }
+
+    /// The steps between checkpoints. A trained model may be at its best within one `epoch` of a
+    /// few games, so that is divided finely.
+    pub(super) fn checkpoint_interval(&self, epoch: Option<usize>) -> u64 {
+        let fine = epoch.filter(|_| self.start.is_some()).map(|positions| {
+            let epoch = (positions / self.batch_size) as u64;
+            let length = self.steps.unwrap_or((self.epochs.unwrap_or(0.0) * epoch as f64) as u64);
+            (epoch / 8).max(length / 100).clamp(1, CHECKPOINT_EVERY)
+        });
+        self.checkpoint_every.or(fine).unwrap_or(CHECKPOINT_EVERY)
     }
 
     fn check(&self) -> Result<()> {
@@ -233,7 +339,7 @@ impl TrainConfig {
                 (0.0..1.0).contains(&self.label_smoothing),
                 "train.label_smoothing must be at least 0 and below 1",
             ),
-            (self.checkpoint_every > 0, "train.checkpoint_every must be at least 1"),
+            (self.checkpoint_every != Some(0), "train.checkpoint_every must be at least 1"),
         ] {
             ensure!(holds, "{rule}");
         }

@@ -79,10 +79,20 @@ impl Course {
         self.config.train.patience.is_some_and(|patience| waited >= patience)
     }
 
-    /// How much of the run is over after so many steps and seconds.
-    pub fn share(&self, steps: f64, seconds: f64) -> f64 {
-        let positions = self.loader.sources().map(|(positions, _)| positions).sum();
-        self.config.train.share(steps, seconds, positions)
+    /// The positions of one epoch.
+    pub fn epoch(&self) -> usize {
+        self.loader.sources().map(|(positions, _)| positions).sum()
+    }
+
+    /// How much of the run is over, so many steps after `state`.
+    pub fn share(&self, state: &State, ahead: f64) -> f64 {
+        let train = &self.config.train;
+        // An earlier part of the run may have had another batch size.
+        let steps = match train.epochs {
+            Some(_) => state.positions() as f64 / train.batch_size as f64,
+            None => state.step as f64,
+        };
+        train.share(steps + ahead, state.seconds, self.epoch())
     }
 
     pub fn measure(&self, backend: &dyn Backend, labels: &[Label]) -> Result<Figures> {
@@ -101,6 +111,16 @@ impl Course {
 
 /// Gives the next batch, and the loader's counts after it.
 pub type NextBatch<'a> = dyn FnMut() -> Result<(Batch, Vec<u64>)> + 'a;
+
+/// Whether most of the data is moves that people played.
+pub fn is_mostly_played(loader: &Loader) -> Result<bool> {
+    const SAMPLE: usize = 200;
+    let mut played = 0;
+    for pick in loader.pick(&mut vec![0; loader.sources().count()], SAMPLE) {
+        played += usize::from(loader.label(pick, false)?.is_played());
+    }
+    Ok(played > SAMPLE / 2)
+}
 
 /// Refuses data from which the model would learn nothing.
 pub fn check_data(model: &dyn Model, loader: &Loader) -> Result<()> {

@@ -17,4 +17,4 @@ mod tensorboard;
 pub use cluster::Cluster;
 pub use config::Config;
 pub use run::{Options, Report};
-pub use run_folder::History;
+pub use run_folder::{History, SETTINGS};

@@ -16,23 +16,9 @@ use crate::support::progress::{count, note};
 pub struct Options {
     pub config: Config,
     pub folder: PathBuf,
-    /// The model to start from, whose shape replaces the config's.
-    pub start: Option<String>,
+    /// The model that `config.train.start` names. A resume needs none.
+    pub start: Option<Checkpoint>,
     pub resume: bool,
-}
-
-impl Options {
-    /// Opens the model to start from, if there is one, and gives the config its shape.
-    pub(super) fn adopt_start(&mut self) -> Result<Option<Checkpoint>> {
-        let start = self.start.as_deref().map(Checkpoint::open).transpose()?;
-        if let Some(start) = &start {
-            let adopted = start.config.trained_like(&self.config.model);
-            if std::mem::replace(&mut self.config.model, adopted) != self.config.model {
-                note("The architecture and size are those of --model, not the config's.");
-            }
-        }
-        Ok(start)
-    }
 }
 
 #[derive(Debug, Serialize)]
@@ -43,6 +29,8 @@ pub struct Report {
     pub positions_per_second: f64,
     pub parameters: usize,
     pub checkpoint: PathBuf,
+    /// The model that the run began with.
+    pub start: Option<String>,
     pub resumed_from: u64,
     pub best_step: Option<u64>,
     /// `train.patience` ended the run before its length did.
@@ -113,9 +101,27 @@ impl Run {
 
     pub fn record(&mut self, learning_rate: f64, train: Figures, validation: Figures) {
         let (State { step, seconds, .. }, positions) = (&self.state, self.state.positions());
-        let record =
-            Record { step: *step, positions, seconds: *seconds, learning_rate, train, validation };
+        let record = Record {
+            step: *step,
+            positions,
+            seconds: *seconds,
+            learning_rate,
+            train,
+            validation,
+            outdated: false,
+        };
         self.state.history.push(record);
+    }
+
+    /// Saves step 0, so that the start is the best until a checkpoint has beaten it.
+    pub fn begin(&mut self, config: &Config, validation: Figures) -> Result<()> {
+        for which in 0..2 {
+            let zeros =
+                self.backend.read(Store::Weights)?.into_iter().map(|each| vec![0.0; each.len()]);
+            self.backend.write(Store::Moment(which), zeros.collect())?;
+        }
+        self.record(0.0, Figures::new(), validation);
+        self.save(config)
     }
 
     pub fn save(&mut self, config: &Config) -> Result<()> {
@@ -124,7 +130,7 @@ impl Run {
         Ok(())
     }
 
-    pub fn report(&self, compute: &Compute) -> Report {
+    pub fn report(&self, config: &Config, compute: &Compute) -> Report {
         let (state, (earlier, opened)) = (&self.state, &self.opened);
         Report {
             steps: state.step,
@@ -133,6 +139,7 @@ impl Run {
                 / opened.elapsed().as_secs_f64(),
             parameters: self.backend.layout().size(),
             checkpoint: self.folder.checkpoint(LATEST),
+            start: config.train.start.clone(),
             resumed_from: earlier.step,
             best_step: state.best_step(),
             stopped_early: false,
@@ -150,7 +157,7 @@ impl Run {
     /// Adds what is kept, and what to try.
     pub fn explain(&self, error: anyhow::Error, config: &Config) -> anyhow::Error {
         let kept = match self.saved_step {
-            0 => "no checkpoint had been saved".to_owned(),
+            0 if self.state.history.is_empty() => "no checkpoint had been saved".to_owned(),
             step => format!("{} still holds step {step}", self.folder.checkpoint(LATEST).display()),
         };
         let (mut cause, mut advice) = (format!("{error:#}"), String::new());

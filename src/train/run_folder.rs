@@ -21,7 +21,7 @@ pub const PROMOTED: &str = "promoted";
 const FORMAT_VERSION: u32 = 1;
 const STATE: &str = "state.safetensors";
 const METRICS: &str = "metrics.jsonl";
-const SETTINGS: &str = "run.toml";
+pub const SETTINGS: &str = "run.toml";
 const PREFIXES: [&str; 3] = ["weights.", "first_moment.", "second_moment."];
 
 /// Where a run stands, apart from its tensors.
@@ -41,6 +41,8 @@ pub struct State {
     pub began: i64,
     #[serde(default)]
     pub has_untrained_value: bool,
+    #[serde(default)]
+    pub imitates: bool,
     /// The rounds of self-play so far. A supervised run has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rounds: Option<u64>,
@@ -56,6 +58,9 @@ pub struct Record {
     /// Means since the record before.
     pub train: Figures,
     pub validation: Figures,
+    /// It was validated on other data than the run now has, so its loss is not compared.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outdated: bool,
 }
 
 impl State {
@@ -71,6 +76,7 @@ impl State {
             history: Vec::new(),
             began: chrono::Utc::now().timestamp(),
             has_untrained_value,
+            imitates: false,
             rounds: None,
         }
     }
@@ -98,8 +104,8 @@ impl Record {
         self.positions.saturating_sub(positions) as f64 / (self.seconds - seconds).max(1e-9)
     }
 
-    fn loss(&self) -> Option<f64> {
-        self.validation.get("loss").copied()
+    pub(super) fn loss(&self) -> Option<f64> {
+        self.validation.get("loss").copied().filter(|_| !self.outdated)
     }
 }
 
@@ -168,6 +174,13 @@ impl RunFolder {
             !Checkpoint::is_in(path),
             "{name} holds a model but no {STATE} to resume from; choose another folder with -o"
         );
+        for entry in [SETTINGS, METRICS, report::FILE] {
+            ensure!(
+                !path.join(entry).exists(),
+                "a new run would overwrite {}; choose another folder with -o",
+                path.join(entry).display()
+            );
+        }
         Ok((folder, None))
     }
 
@@ -199,7 +212,7 @@ impl RunFolder {
                 &self.path.join(name),
                 &state.model,
                 &weights,
-                state.has_untrained_value,
+                (state.has_untrained_value, state.imitates),
             )?;
         }
         tensorboard::publish(&self.path, state)?;

@@ -6,13 +6,13 @@ use super::Cluster;
 use super::config::{Optimizer, TrainConfig};
 use crate::ops::{Backend, Graph, Outputs, Update};
 
-/// The loss or its gradient is not a finite number.
+/// The loss has exploded, or it or its gradient is not a finite number.
 #[derive(Debug)]
 pub struct Diverged;
 
 impl std::fmt::Display for Diverged {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("the loss is not finite")
+        f.write_str("the loss has exploded")
     }
 }
 

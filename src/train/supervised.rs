@@ -2,33 +2,41 @@
 
 use anyhow::{Result, ensure};
 
-use super::course::{Course, NextBatch, check_data};
+use super::course::{Course, NextBatch, check_data, is_mostly_played};
 use super::run::Run;
 use super::run_folder::{RunFolder, State};
 use super::schedule::{self, Stage};
-use super::step::{Slicing, step};
+use super::step::{Diverged, Slicing, step};
 use super::{Cluster, Options, Report};
 use crate::chess::Label;
 use crate::data::Loader;
-use crate::model::{Figures, Loss, Totals};
+use crate::model::{BEST, Checkpoint, Figures, Loss, Totals};
 use crate::ops::{Backend, Compute, Store, Weights};
 use crate::support::interrupt;
 use crate::support::progress::{Progress, count, note, warn};
 
+/// A loss so many times the run's first has exploded. Below the floor, it may be a hard batch.
+const EXPLOSION: f64 = 3.0;
+const EXPLOSION_FLOOR: f64 = 6.0;
+/// The relative change in a loss that rounding cannot explain.
+const ROUNDING: f64 = 1e-4;
+
 /// Returns the report, in the process that leads.
-pub fn train(mut options: Options, compute: &Compute, cluster: Cluster) -> Result<Option<Report>> {
+pub fn train(options: Options, compute: &Compute, cluster: Cluster) -> Result<Option<Report>> {
     let Options { config, .. } = &options;
     ensure!(config.rl.is_none(), "the config has an [rl] table, which is for train-rl");
     ensure!(!config.data.train.is_empty(), "no data: name a folder of shards with --data");
     ensure!(config.train.batch_size >= cluster.size, "train.batch_size is less than one a process");
-    let start = options.adopt_start()?;
-    let Options { config, folder, resume, .. } = options;
+    let Options { config, folder, resume, start } = options;
     let model = config.model.build()?;
     let loader = Loader::open(&config.data.train, config.train.seed)?;
     check_data(&*model, &loader)?;
     let has_untrained_value =
         start.as_ref().map_or(model.heads() == (true, true), |start| start.has_untrained_value);
-    let fresh = State::new(&config, loader.fingerprint(), has_untrained_value);
+    let mut fresh = State::new(&config, loader.fingerprint(), has_untrained_value);
+    let imitates =
+        config.train.imitates.unwrap_or(config.train.start.is_some() && is_mostly_played(&loader)?);
+    fresh.imitates = imitates;
     let (layout, seed) = (&model.layout().clone(), config.train.seed);
     let first = || start.map_or_else(|| layout.initial_weights(seed), |start| start.weights);
     let course = |backend: &dyn Backend| {
@@ -44,13 +52,21 @@ pub fn train(mut options: Options, compute: &Compute, cluster: Cluster) -> Resul
     let mut run = Run::open(opened, &config, (fresh, first), (compute, layout))?;
     let course = course(&*run.backend);
     let validation = describe_data(&course)?;
+    run.state.imitates = imitates;
+    if run.state.best_step().is_some() {
+        validate_best_again(&course, &mut run, &validation)?;
+    } else if config.train.start.is_some() && run.state.step == 0 && !validation.is_empty() {
+        let figures = course.measure(&*run.backend, &validation)?;
+        note(format_args!("start: validation {}", summary(&figures)));
+        run.begin(&config, figures)?;
+    }
     let state = share_run(cluster, &mut *run.backend, &run.state)?;
     let led = course.with_batches(&state, |batches| lead(&course, &mut run, batches, &validation));
     led.map_err(|error| run.explain(error, &config))?;
     cluster.broadcast(Vec::<f64>::new());
-    let is_short = course.share(run.state.step as f64, run.state.seconds) < 1.0;
+    let is_short = course.share(&run.state, 0.0) < 1.0;
     let stopped_early = is_short && course.is_out_of_patience(&run.state);
-    Ok(Some(Report { stopped_early, ..run.report(compute) }))
+    Ok(Some(Report { stopped_early, ..run.report(&config, compute) }))
 }
 
 /// Says what will be learned from, and returns the labels to validate on.
@@ -73,6 +89,38 @@ fn describe_data(Course { config, loader, cluster, .. }: &Course) -> Result<Vec<
         );
     }
     Ok(validation)
+}
+
+/// A resume may bring other validation data, and then the earlier losses compare with no new one.
+fn validate_best_again(course: &Course, run: &mut Run, validation: &[Label]) -> Result<()> {
+    ensure!(
+        !validation.is_empty(),
+        "the run has a best checkpoint, and needs validation positions to keep it"
+    );
+    let (latest, best) = (run.backend.read(Store::Weights)?, run.folder.checkpoint(BEST));
+    // Without the folder, nothing that was validated earlier is left to compare with.
+    let figures = match Checkpoint::is_in(&best) {
+        true => {
+            run.backend.write(Store::Weights, Checkpoint::from_folder(&best)?.weights)?;
+            Some(course.measure(&*run.backend, validation)?)
+        }
+        false => None,
+    };
+    run.backend.write(Store::Weights, latest)?;
+    let (step, history) = (run.state.best_step(), &mut run.state.history);
+    let at = history.iter().position(|record| Some(record.step) == step).expect("it has a best");
+    let losses = figures.as_ref().map(|figures| figures["loss"]).zip(history[at].loss());
+    if losses.is_none_or(|(now, then)| (now / then - 1.0).abs() > ROUNDING) {
+        history.iter_mut().for_each(|record| record.outdated = true);
+        if let Some(figures) = figures {
+            note(format_args!(
+                "The validation has changed. The best now has {}.",
+                summary(&figures)
+            ));
+            (history[at].validation, history[at].outdated) = (figures, false);
+        }
+    }
+    Ok(())
 }
 
 /// Gives every process the leader's weights and moments, and returns the leader's state.
@@ -119,32 +167,34 @@ fn lead(
     validation: &[Label],
 ) -> Result<()> {
     let (settings, model) = (&course.config.train, &*course.model);
-    let mut share = course.share(run.state.step as f64, run.state.seconds);
+    let mut share = course.share(&run.state, 0.0);
     let mut progress = Progress::new("train", "positions").resumed_at(run.state.positions(), share);
     let mut totals = Totals::default();
+    let (every, mut first_loss) = (settings.checkpoint_interval(Some(course.epoch())), None);
     let mut goes_on = share < 1.0 && !course.is_out_of_patience(&run.state);
     while goes_on {
         let (number, (batch, drawn)) = (run.state.step + 1, batches()?);
         // Taken at the middle of the step, the rate is zero for neither the first nor the last.
-        let stage =
-            Stage { step: number, share: course.share(number as f64 - 0.5, run.state.seconds) };
+        let stage = Stage { step: number, share: course.share(&run.state, 0.5) };
         let rate = schedule::rate(settings, stage, run.state.losses());
         course.cluster.broadcast(vec![rate]);
         let (outputs, gradient_norm) =
             step(&mut *run.backend, &batch.graphs, course.slicing, settings, (number, rate))?;
         batch.measure(model, &outputs, &mut totals);
+        let first_loss = *first_loss.get_or_insert_with(|| totals.means()["loss"]);
         totals.add("gradient_norm", gradient_norm, 1);
         run.state.has_untrained_value &= !batch.teaches(Loss::VALUE);
         (run.state.step, run.state.drawn) = (number, drawn);
         run.tick();
-        share = course.share(number as f64, run.state.seconds);
+        share = course.share(&run.state, 0.0);
         progress.update(run.state.positions(), Some(share), || summary(&totals.means()));
 
-        let is_due = number % settings.checkpoint_every == 0 || share >= 1.0;
+        let is_due = number % every == 0 || share >= 1.0;
         goes_on = share < 1.0 && !interrupt::requested();
         if is_due || !goes_on {
             // The update itself may have ruined the weights, and then they must not be saved.
-            course.measure(&*run.backend, batch.labels())?;
+            let loss = course.measure(&*run.backend, batch.labels())?["loss"];
+            ensure!(loss < EXPLOSION * first_loss.max(EXPLOSION_FLOOR), Diverged);
             if is_due {
                 let validation = course.measure(&*run.backend, validation)?;
                 let train = std::mem::take(&mut totals).means();

@@ -32,7 +32,7 @@ fn untrained(sandbox: &Sandbox) -> [NeuralPlayer; 3] {
         let keys = json!({"architecture": "cnn", "filters": [4], "heads": heads, "value_filters": 1, "value_hidden": 4});
         let config: ModelConfig = serde_json::from_value(keys).unwrap();
         let weights = config.build().unwrap().layout().initial_weights(1);
-        Checkpoint { config, weights, has_untrained_value: false }.save(&sandbox.path(heads)).unwrap();
+        Checkpoint { config, weights, has_untrained_value: false, imitates: false }.save(&sandbox.path(heads)).unwrap();
         NeuralPlayer::open(sandbox.path(heads).to_str().unwrap(), SearchOptions::default(), &Compute::CPU).unwrap()
     })
 }

@@ -112,7 +112,7 @@ fn commands(text: &str) {
     }
     let config: ModelConfig = serde_json::from_value(json!({"width": 16, "layers": 0})).unwrap();
     let weights = config.build().unwrap().layout().initial_weights(0);
-    let checkpoint = Checkpoint { config, weights, has_untrained_value: false };
+    let checkpoint = Checkpoint { config, weights, has_untrained_value: false, imitates: false };
     let evaluator = Evaluator::new(checkpoint, &Compute::CPU).unwrap();
     evaluator.set_memory(1);
     let options = SearchOptions { nodes: Some(8), ..SearchOptions::of(Search::Mcts) };

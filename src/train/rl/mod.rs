@@ -9,7 +9,7 @@ mod rollout;
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rand::seq::SliceRandom;
 
 pub use self::config::{Mode, RlConfig};
@@ -25,7 +25,7 @@ use crate::chess::Label;
 use crate::data::annotate::Teacher;
 use crate::data::{EnginePool, Loader};
 use crate::engine::{NeuralPlayer, Search, SearchOptions};
-use crate::model::{Batch, Checkpoint, Figures, Model, Totals};
+use crate::model::{Batch, Checkpoint, Model, Totals};
 use crate::ops::{Compute, Graph, Outputs, Store};
 use crate::stockfish::{Budget, Launcher, locate};
 use crate::support::interrupt;
@@ -35,9 +35,8 @@ use crate::support::random::{generator, hash};
 /// The moves that Stockfish scores.
 const LINES: usize = 5;
 
-/// Starts from `options.start`, or else the built-in model. A resume needs neither.
 pub fn train(options: Options, compute: &Compute, stockfish: Option<&Path>) -> Result<Report> {
-    let Options { mut config, folder, start, resume } = options;
+    let Options { config, folder, start, resume } = options;
     ensure!(config.rl.is_some(), "the config has no [rl] table; try --config rl");
     ensure!(
         config.train.epochs.is_none(),
@@ -60,11 +59,17 @@ pub fn train(options: Options, compute: &Compute, stockfish: Option<&Path>) -> R
 
     let opened = RunFolder::open(&folder, resume)?;
     let is_resumed = opened.1.as_ref().is_some_and(|saved| saved.state.rounds.is_some());
-    let start = match start {
-        None if is_resumed => Checkpoint::from_folder(&opened.0.checkpoint(START))?,
-        named => Checkpoint::open(named.as_deref().unwrap_or(Checkpoint::BUILT_IN))?,
+    let start = match is_resumed {
+        true => Checkpoint::from_folder(&opened.0.checkpoint(START))?,
+        false => start.context("self-play needs a model to start from")?,
     };
-    config.model = start.config.clone();
+    // The start may be this very folder's `start`, but no other model there is overwritten.
+    let there = Checkpoint::from_folder(&opened.0.checkpoint(START)).ok();
+    ensure!(
+        there.is_none_or(|there| there.fingerprint() == start.fingerprint()),
+        "a new run would overwrite {}; choose another folder with -o",
+        opened.0.checkpoint(START).display()
+    );
     let model = config.model.build()?;
     ensure!(
         model.heads() == (true, true),
@@ -78,7 +83,9 @@ pub fn train(options: Options, compute: &Compute, stockfish: Option<&Path>) -> R
     let mut run =
         Run::open(opened, &config, (fresh, || start.weights.clone()), (compute, model.layout()))?;
     if !is_resumed {
-        begin(&mut run, &config, &start)?;
+        start.save(&run.folder.checkpoint(START))?;
+        start.save(&League::seat(&run))?;
+        run.begin(&config, [("elo".into(), 0.0), (PROMOTED.into(), 1.0)].into())?;
     }
 
     let league = League { compute, pool_size: rl.pool_size };
@@ -101,19 +108,7 @@ pub fn train(options: Options, compute: &Compute, stockfish: Option<&Path>) -> R
         run,
     };
     school.train().map_err(|error| school.run.explain(error, config))?;
-    Ok(school.run.report(compute))
-}
-
-/// Saves step 0, so that the best is the start until a checkpoint has beaten it.
-fn begin(run: &mut Run, config: &Config, start: &Checkpoint) -> Result<()> {
-    start.save(&run.folder.checkpoint(START))?;
-    start.save(&League::seat(run))?;
-    for which in 0..2 {
-        let zeros = start.weights.iter().map(|weights| vec![0.0; weights.len()]);
-        run.backend.write(Store::Moment(which), zeros.collect())?;
-    }
-    run.record(0.0, Figures::new(), [("elo".into(), 0.0), (PROMOTED.into(), 1.0)].into());
-    run.save(config)
+    Ok(school.run.report(config, compute))
 }
 
 struct School<'a> {
@@ -134,7 +129,7 @@ struct School<'a> {
 impl School<'_> {
     /// All that a round does follows from the state, which is saved between rounds alone.
     fn train(&mut self) -> Result<()> {
-        let every = self.config.train.checkpoint_every;
+        let every = self.config.train.checkpoint_interval(None);
         let mut progress = Progress::new("train", "positions")
             .resumed_at(self.run.state.positions(), self.share(0.0));
         while !interrupt::requested() {
@@ -168,7 +163,7 @@ impl School<'_> {
 
     fn learner(&self) -> Result<Checkpoint> {
         let (config, weights) = (self.config.model.clone(), self.run.backend.read(Store::Weights)?);
-        Ok(Checkpoint { config, weights, has_untrained_value: false })
+        Ok(Checkpoint { config, weights, has_untrained_value: false, imitates: false })
     }
 
     fn checkpoint(&mut self) -> Result<()> {
