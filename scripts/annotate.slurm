@@ -13,5 +13,7 @@
 set -euo pipefail
 games=$1 folder=$2
 shift 2
+# As many as the whole array above, even when only some of its tasks are submitted again.
+parts=${PARTS:-32}
 chessformer annotate "$games" -o "$folder/$SLURM_ARRAY_TASK_ID.jsonl.zst" \
-    --part "$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT" --threads "$SLURM_CPUS_PER_TASK" "$@"
+    --part "$SLURM_ARRAY_TASK_ID/$parts" --threads "$SLURM_CPUS_PER_TASK" "$@"

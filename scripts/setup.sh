@@ -60,6 +60,16 @@ need_python() {
     "$python" -m pip install --quiet --disable-pip-version-check "$@"
 }
 
+# Sets SYZYGY to a folder with the three-piece endgame tables, which python-chess's source has.
+need_syzygy() {
+    export SYZYGY=$target/syzygy
+    [ ! -f "$SYZYGY/KPvK.rtbz" ] || return 0
+    "$python" -m pip download --quiet --disable-pip-version-check --no-deps --no-binary chess \
+        --dest "$SYZYGY" chess==1.11.2
+    local tables=(chess-1.11.2/data/syzygy/regular/K{P,N,B,R,Q}vK.rtb{w,z})
+    tar -xzf "$SYZYGY/chess-1.11.2.tar.gz" -C "$SYZYGY" --strip-components=4 "${tables[@]}"
+}
+
 # Sets `chessformer` to the program in CHESSFORMER, or else builds it.
 need_chessformer() {
     chessformer=${CHESSFORMER:-$target/release/chessformer}

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs every test, installing Stockfish, Chromium and Python packages if they are missing.
+# Runs every test, installing Stockfish, Chromium, Python packages and a few endgame tables if
+# they are missing.
 # Its arguments go to cargo: `--features mpi` adds the tests of several processes, and
 # `--features cuda` those of the CUDA kernels.
 
@@ -9,6 +10,7 @@ need_procps
 need_stockfish
 need_chromium
 need_python -r tests/python/requirements.txt
+need_syzygy
 
 # Optimized, because the tests train networks.
 cargo test --release --locked "$@"

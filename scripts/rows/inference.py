@@ -14,7 +14,7 @@ from twins import runtimes
 from twins.base import collate
 
 from .bench import passes_a_second
-from .model import CHECKED, NAMES, Model, cpu_dtypes
+from .model import CHECKED, NAMES, Model, check_outputs, cpu_dtypes
 
 BATCHES = (1, 64)
 MOST_POSITIONS = 100_000
@@ -71,11 +71,9 @@ def compare_batches(model: Model, size: int) -> None:
     for name, runtime, is_exact in candidates():
         # The checked positions, as many times over as fills whole batches.
         checked = model.positions[:CHECKED] * max(1, size // CHECKED)
-        losses = [
-            judge.judge(list(map(torch.as_tensor, runtime(batch)())), batch)
-            for batch in (collate(checked[at : at + size], "cpu") for at in range(0, CHECKED, size))
-        ]
-        model.check(float(torch.stack(losses).mean()), is_exact)
+        tried = [collate(checked[at : at + size], "cpu") for at in range(0, CHECKED, size)]
+        found = [list(map(torch.as_tensor, runtime(batch)()))[0] for batch in tried]
+        check_outputs(found, [judge.heads(batch)[0] for batch in tried], is_exact)
         calls: list[Callable[[], object]] = [runtime(batch) for batch in batches]
         if len(calls) > 1:
             speed(calls, size, 0)

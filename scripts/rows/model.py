@@ -7,18 +7,30 @@ import shutil
 import torch
 import twins
 from torch.utils.flop_counter import FlopCounterMode
-from twins.base import Batch, Json, collate
+from twins.base import MASKED, Batch, Json, collate
 
 from .bench import LABELS, Bench
 
-# The labels on which a twin must give our loss, and how closely, by whether it is exact.
+# The labels on which a twin must give our loss, and how closely.
 CHECKED = 32
-TOLERANCES = {True: 1e-3, False: 0.1}
+LOSS_TOLERANCE = 1e-3
+# A runtime's error as a share of the spread of the twin's outputs, by whether it is exact.
+TOLERANCES = {True: 1e-2, False: 0.3}
 NAMES = {torch.float32: "f32", torch.bfloat16: "bf16"}
 
 
 def cpu_dtypes() -> list[torch.dtype]:
     return list(NAMES) if torch.ops.mkldnn._is_mkldnn_bf16_supported() else [torch.float32]
+
+
+def check_outputs(found: list[torch.Tensor], exact: list[torch.Tensor], is_exact: bool) -> None:
+    """The same weights must give the same logits, or the peer does other work. The loss of a
+    briefly trained model could not tell: a network of zeros has nearly the same."""
+    theirs, ours = (torch.cat([each.flatten().float() for each in side]) for side in (found, exact))
+    is_real = ours > MASKED / 2
+    error = float((theirs - ours)[is_real].square().mean().sqrt() / ours[is_real].std())
+    if not error < TOLERANCES[is_exact]:
+        raise SystemExit(f"the peer's outputs are off by {error:.0%} of their spread")
 
 
 class Model:
@@ -39,7 +51,9 @@ class Model:
         lines = bench.output("encode", labels, "--model", self.checkpoint).splitlines()
         self.positions = [twin.tensors(json.loads(line)) for line in lines]
         with torch.no_grad():
-            self.check(float(twin.loss(collate(self.positions[:CHECKED], device))), is_exact=True)
+            loss = float(twin.loss(collate(self.positions[:CHECKED], device)))
+        if not abs(loss - self.trial["loss"]) < LOSS_TOLERANCE:
+            raise SystemExit(f"the peer's loss is {loss}, and ours {self.trial['loss']}")
         # Of one forward pass, without padding. The fused attention would not be counted.
         sample = self.positions[: 1 if self.has_one_shape else 256]
         spelled_out = torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH)
@@ -47,11 +61,6 @@ class Model:
             for position in sample:
                 twin.heads(collate([position], device))
         self.operations: float = counter.get_total_flops() / len(sample)
-
-    def check(self, loss: float, is_exact: bool) -> None:
-        """The same weights must give the same loss, or the peer does other work."""
-        if not abs(loss - self.trial["loss"]) < TOLERANCES[is_exact]:
-            raise SystemExit(f"the peer's loss is {loss}, and ours {self.trial['loss']}")
 
     def training(self, steps: int) -> list[object]:
         """The arguments of a fresh run."""

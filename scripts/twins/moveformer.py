@@ -1,4 +1,6 @@
-"""`moveformer` with its default features and one move block."""
+"""`moveformer`."""
+
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -20,7 +22,7 @@ def bias_columns(pairing: Json) -> Tensor:
 
 
 class Moveformer(Twin):
-    inputs = (
+    inputs: tuple[str, ...] = (
         "piece_ids",
         "move_ids",
         "movers",
@@ -30,16 +32,25 @@ class Moveformer(Twin):
         "cross_attn",
     )
 
+    def __init__(self, checkpoint: Path, config: Json, device: str, dtype: torch.dtype) -> None:
+        super().__init__(checkpoint, config, device, dtype)
+        self.move_layers: int = config.get("move_layers", 1)
+        if self.move_layers > 1:
+            self.inputs = (*self.inputs, "move_attn")
+
     def tensors(self, example: Json) -> Batch:
         piece_ids, movers, move_ids = map(torch.tensor, example["ids"])
-        return {
+        # One for each block, in the order in which they run.
+        pairings, first = example["pairings"], self.config["layers"]
+        more = {"move_attn": bias_columns(pairings[first + 1])} if self.move_layers > 1 else {}
+        return more | {
             "piece_ids": piece_ids,
             "move_ids": move_ids,
             "movers": movers,
             "piece_mask": torch.zeros(len(piece_ids)),
             "move_mask": torch.zeros(len(move_ids)),
-            "self_attn": bias_columns(example["pairings"][0]),
-            "cross_attn": bias_columns(example["pairings"][-1]),
+            "self_attn": bias_columns(pairings[0]),
+            "cross_attn": bias_columns(pairings[first]),
             "policy": torch.tensor(example["policy_targets"][0]),
             "value": torch.tensor(example["value_targets"][0]),
         }
@@ -67,17 +78,19 @@ class Moveformer(Twin):
         )
         return (offsets + links).view(-1, len(table), *columns.shape[1:3])
 
-    def block(self, w: Weights, x: Tensor, others: Tensor | None, batch: Batch) -> Tensor:
+    def block(
+        self, w: Weights, x: Tensor, others: Tensor | None, columns: Tensor, mask: Tensor
+    ) -> Tensor:
         attention = "self_attn" if others is None else "cross_attn"
         projected = F.linear(norm(w, "norm1", x), w[f"{attention}.in_proj_weight"])
         if others is None:
             parts = projected.chunk(3, -1)
         else:
             parts = (projected, *F.linear(others, w[f"{attention}.kv_proj_weight"]).chunk(2, -1))
-        head_width, columns = self.config["head_width"], batch[attention]
+        head_width = self.config["head_width"]
         q, k, v = (part.unflatten(-1, (-1, head_width)).transpose(1, 2) for part in parts)
 
-        bias = self.bias(w[f"{attention}.pair_bias"], columns) + batch["piece_mask"][:, None, None]
+        bias = self.bias(w[f"{attention}.pair_bias"], columns) + mask[:, None, None]
         weights = torch.softmax((q * head_width**-0.5) @ k.mT + bias, -1)
         x = x + linear(w, f"{attention}.out_proj", (weights @ v).transpose(1, 2).flatten(2))
         hidden = F.gelu(linear(w, "mlp.up_proj", norm(w, "norm2", x)))
@@ -85,14 +98,23 @@ class Moveformer(Twin):
 
     def heads(self, batch: Batch) -> list[Tensor]:
         w, pieces = self.weights, self.embed("piece_embed", batch["piece_ids"])
+        of_pieces = batch["piece_mask"]
         for layer in range(self.config["layers"]):
-            pieces = self.block(self.under[f"blocks.{layer}."], pieces, None, batch)
+            pieces = self.block(
+                self.under[f"blocks.{layer}."], pieces, None, batch["self_attn"], of_pieces
+            )
         pieces = norm(w, "piece_norm", pieces)
 
         movers = batch["movers"].expand(-1, -1, pieces.shape[-1])
         moves = self.embed("move_embed", batch["move_ids"])
         moves = moves + linear(w, "piece_to_move", pieces).gather(1, movers)
-        moves = norm(w, "move_norm", self.block(self.under["move_block."], moves, pieces, batch))
+        for number in range(1, self.move_layers + 1):
+            own = self.under["move_block." if number == 1 else f"move_block_{number}."]
+            if number % 2:
+                moves = self.block(own, moves, pieces, batch["cross_attn"], of_pieces)
+            else:
+                moves = self.block(own, moves, None, batch["move_attn"], batch["move_mask"])
+        moves = norm(w, "move_norm", moves)
         logits = linear(w, "policy", moves).squeeze(-1).float() + batch["move_mask"]
 
         board = (torch.softmax(batch["piece_mask"], -1)[:, None] @ pieces).squeeze(1)

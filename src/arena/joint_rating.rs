@@ -25,7 +25,7 @@ fn reached(players: usize, first: usize, leads: impl Fn(usize, usize) -> bool) -
 /// The players that can be only so far above `anchor`, and those that can be only so far below it.
 /// A clean sweep between two groups leaves their distance open on one side.
 fn bounded_from(table: &[Vec<Results>], anchor: usize) -> [Vec<usize>; 2] {
-    let scored = |player: usize, against: usize| table[player][against].points() > 0.0;
+    let scored = |player: usize, against: usize| table[player][against].points_range()[0] > 0.0;
     [
         reached(table.len(), anchor, scored),
         reached(table.len(), anchor, |known, other| scored(other, known)),
@@ -49,7 +49,10 @@ pub fn fit_together(table: &[Vec<Results>], anchor: usize, anchor_elo: f64) -> V
     let [capped, floored] = bounded_from(table, anchor);
     let opponents = |player: usize| table[player].iter().filter(|r| r.games() > 0).count() as f64;
     let (mut elos, mut covariance) = (vec![anchor_elo; fitted.len()], Vec::new());
+    // For each pairing: the two rows, the variance of its surplus, and how far that may yet move.
+    let mut pairings = Vec::new();
     for _ in 0..ROUNDS {
+        pairings.clear();
         let mut surplus = vec![0.0; fitted.len()];
         let mut information = vec![vec![0.0; fitted.len()]; fitted.len()];
         for (row, &player) in fitted.iter().enumerate() {
@@ -64,6 +67,10 @@ pub fn fit_together(table: &[Vec<Results>], anchor: usize, anchor_elo: f64) -> V
                     SLOPE * (table[player][other].points() + prior / 2.0 - games * chance);
                 information[row][row] += weight;
                 information[row][col] -= weight;
+                let results = table[player][other];
+                let open = results.points_range().map(|points| SLOPE * (points - results.points()));
+                pairings
+                    .extend((row < col).then(|| ([row, col], weight * results.dispersion(), open)));
             }
         }
         // The anchor is first, and does not move.
@@ -76,14 +83,31 @@ pub fn fit_together(table: &[Vec<Results>], anchor: usize, anchor_elo: f64) -> V
 
     let mut ratings = vec![(f64::MIN, Rating::default()); table.len()];
     for (row, (&player, elo)) in fitted.iter().zip(elos).enumerate() {
-        let margin = row.checked_sub(1).map_or(0.0, |row| Z_95 * covariance[row][row].sqrt());
+        // A pairing moves a rating by its surplus times this.
+        let pull = |rows: &[usize; 2]| {
+            let [first, second] = rows.map(|other| {
+                row.checked_sub(1)
+                    .zip(other.checked_sub(1))
+                    .map_or(0.0, |(row, other)| covariance[row][other])
+            });
+            first - second
+        };
+        let (mut variance, mut below, mut above) = (0.0, 0.0, 0.0);
+        for (rows, own, open) in &pairings {
+            let [one, other] = open.map(|surplus| surplus * pull(rows));
+            variance += own * pull(rows).powi(2);
+            (below, above) = (below + one.min(other), above + one.max(other));
+        }
+        let margin = Z_95 * variance.sqrt();
         let [scored, conceded] = [&floored, &capped].map(|bounded| bounded.contains(&player));
+        let is_settled =
+            row == 0 || table[player].iter().copied().sum::<Results>().is_mostly_settled();
         ratings[player] = (
             elo,
             Rating {
-                elo: (scored && conceded).then(|| to_a_tenth(elo)),
-                elo_low: scored.then(|| to_a_tenth(elo - margin)),
-                elo_high: conceded.then(|| to_a_tenth(elo + margin)),
+                elo: (scored && conceded && is_settled).then(|| to_a_tenth(elo)),
+                elo_low: scored.then(|| to_a_tenth(elo + below - margin)),
+                elo_high: conceded.then(|| to_a_tenth(elo + above + margin)),
             },
         );
     }
@@ -111,7 +135,7 @@ mod tests {
     fn fit(players: usize, matches: &[(usize, usize, u64, u64)]) -> Vec<Rating> {
         let mut table = vec![vec![Results::default(); players]; players];
         for &(first, second, wins, losses) in matches {
-            table[first][second] = Results { wins, draws: 0, losses };
+            table[first][second] = Results::new(wins, 0, losses);
             table[second][first] = table[first][second].reversed();
         }
         fit_together(&table, 0, 1000.0).into_iter().map(|(_, rating)| rating).collect()

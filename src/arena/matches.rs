@@ -27,6 +27,8 @@ pub struct Report {
     pub relative: bool,
     /// The rated opponents were not the Stockfish version that the ladder was fitted with.
     pub inexact: bool,
+    /// It was stopped before all its games were played.
+    pub partial: bool,
     pub fallbacks: u32,
     pub matches: Vec<MatchResult>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,7 +49,7 @@ pub fn against(
     let mut referee = Referee::new(conditions, games.saturating_mul(opponents.len() as u64));
     let mut matches = Vec::new();
     for (spec, mut opponent) in opponents.iter().zip(started) {
-        let mut played = unplayed(spec);
+        let mut played = unplayed(spec, resources);
         referee.play([player, &mut *opponent], games, &mut played)?;
         matches.push(played);
     }
@@ -62,7 +64,7 @@ pub fn until_decided(
     conditions: Conditions,
     resources: &Resources,
 ) -> Result<Report> {
-    let (mut opponent, mut played) = (spec.start(resources)?, unplayed(spec));
+    let (mut opponent, mut played) = (spec.start(resources)?, unplayed(spec, resources));
     let mut referee = Referee::new(conditions, most_games);
     for done in (0..most_games).step_by(SPRT_ROUND as usize) {
         referee.play([player, &mut *opponent], SPRT_ROUND.min(most_games - done), &mut played)?;
@@ -82,8 +84,13 @@ pub fn up_the_ladder(
 ) -> Result<Report> {
     let mut referee = Referee::new(conditions, games);
     let (mut matches, mut done) = (Vec::<MatchResult>::new(), 0);
+    // Only to choose a rung, every game is taken as it stands.
+    let as_played = |played: &MatchResult| {
+        Some((played.opponent_elo?, Results { unsettled: [0; 3], ..played.results }))
+    };
     while done < games && !interrupt::requested() {
-        let Rating { elo, elo_low, elo_high } = rate(&matches).0;
+        let Rating { elo, elo_low, elo_high } =
+            Rating::fit(&Vec::from_iter(matches.iter().filter_map(as_played)));
         let guess = elo.or(elo_low.map(|low| low + LEAP)).or(elo_high.map(|high| high - LEAP));
         let (rung, rung_elo) = ladder::nearest(guess.unwrap_or(ladder::ANCHOR));
         let at = matches.partition_point(|played| played.opponent_elo < Some(rung_elo));
@@ -98,8 +105,10 @@ pub fn up_the_ladder(
     Ok(Report::new(player, matches))
 }
 
-fn unplayed(opponent: &PlayerSpec) -> MatchResult {
-    MatchResult { opponent_elo: ladder::rating_of(opponent), ..Default::default() }
+/// The rungs were measured at fixed nodes, so on a clock they have no rating.
+fn unplayed(opponent: &PlayerSpec, resources: &Resources) -> MatchResult {
+    let opponent_elo = ladder::rating_of(opponent).filter(|_| !resources.is_timed);
+    MatchResult { opponent_elo, ..Default::default() }
 }
 
 /// The rating from the rated opponents; or, with `true`, the difference from the unrated ones.
@@ -108,7 +117,8 @@ fn rate(matches: &[MatchResult]) -> (Rating, bool) {
     let anchored = |played: &MatchResult| {
         Some((played.opponent_elo.or(relative.then_some(0.0))?, played.results))
     };
-    (Rating::fit(&matches.iter().filter_map(anchored).collect::<Vec<_>>()), relative)
+    let anchored = Vec::from_iter(matches.iter().filter_map(anchored));
+    (if relative { Rating::fit(&anchored) } else { ladder::rate(&anchored) }, relative)
 }
 
 impl Report {
@@ -123,6 +133,7 @@ impl Report {
             rating,
             relative,
             inexact: !rated.all(|played| ladder::is_as_fitted(&played.opponent)),
+            partial: interrupt::requested(),
             fallbacks: matches.iter().map(|played| played.fallbacks).sum(),
             matches,
             sprt: None,

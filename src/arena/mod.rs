@@ -5,6 +5,7 @@ mod game_loop;
 mod joint_rating;
 pub mod ladder;
 pub mod matches;
+mod means;
 mod openings;
 pub mod positions;
 pub mod puzzles;
@@ -17,6 +18,7 @@ pub mod tournament;
 
 pub use game_log::GameLog;
 pub use game_loop::{Finished, Fixture, play_games};
+use game_loop::{Outcome, Pace, play_at};
 use joint_rating::{best_anchor, fit_together};
 pub use openings::Book;
 pub use rating::{Rating, Results};

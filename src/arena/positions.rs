@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 use shakmaty::{Chess, Move, Position, Role};
 
+use super::means::Means;
 use crate::chess::{Game, Label, MoveClass, Phase, has_legal_move};
 use crate::data::Dataset;
 use crate::engine::{Answer, Player, Turn};
 use crate::formats::{Annotation, Grades, Hints, Inputs, Item, Tally};
-use crate::model::{Figures, Totals};
+use crate::model::Figures;
 use crate::support::interrupt;
 use crate::support::progress::Progress;
 use crate::support::random::{hash, shuffled};
@@ -52,9 +53,13 @@ pub struct Report {
     pub held_out: bool,
     #[serde(flatten)]
     pub total: Summary,
-    /// The network's own losses, where there are labels.
+    /// A network's losses, where there are labels. They compare between any two models.
     #[serde(flatten)]
     pub losses: Figures,
+    /// How far the 95% interval of each mean reaches to either side.
+    pub margins: Figures,
+    /// It was stopped before the end of the positions.
+    pub partial: bool,
     pub by_phase: BTreeMap<Phase, Summary>,
     pub skipped: BTreeMap<&'static str, u64>,
     pub left_out: BTreeMap<&'static str, u64>,
@@ -132,7 +137,7 @@ impl Question {
 #[derive(Default)]
 struct Scorecard {
     summary: Summary,
-    means: Totals,
+    means: Means,
 }
 
 impl Scorecard {
@@ -152,7 +157,7 @@ impl Scorecard {
         let figures =
             [mark.is_best.map(f32::from), mark.regret, mark.misses_free_capture.map(f32::from)];
         for (name, figure) in ["top1", "regret", "missed"].into_iter().zip(figures) {
-            self.means.add(name, figure.unwrap_or(0.0), figure.is_some().into());
+            self.means.add(name, figure);
         }
     }
 
@@ -178,7 +183,7 @@ struct Exam<'a> {
     waiting: Vec<Question>,
     total: Scorecard,
     by_phase: BTreeMap<Phase, Scorecard>,
-    losses: Totals,
+    losses: Means,
     progress: Progress,
 }
 
@@ -222,8 +227,20 @@ impl Exam<'_> {
             self.by_phase.entry(Phase::of(&question.position)).or_default().add(&mark);
             self.player.forget(turn.id);
         }
-        let labels = questions.into_iter().filter_map(|question| question.label).collect();
-        self.player.network().map_or(Ok(()), |network| network.measure(labels, &mut self.losses))
+        let Some(network) = self.player.network() else { return Ok(()) };
+        let labels =
+            Vec::from_iter(questions.iter().filter_map(|question| question.label.as_ref()));
+        let evaluations =
+            network.evaluate(&Vec::from_iter(labels.iter().map(|label| &label.situation)))?;
+        for (label, evaluation) in labels.into_iter().zip(evaluations) {
+            let [policy, value] = network.errors(&evaluation, label);
+            let squared = value.map(|error| error * error);
+            self.losses.add("policy_loss", policy);
+            self.losses.add("value_error", value);
+            self.losses.add("value_loss", squared);
+            self.losses.add("loss", policy.into_iter().chain(squared).reduce(|a, b| a + b));
+        }
+        Ok(())
     }
 }
 
@@ -235,10 +252,11 @@ pub fn measure(player: &mut dyn Player, path: &Path, options: Options) -> Result
         waiting: Vec::new(),
         total: Scorecard::default(),
         by_phase: BTreeMap::new(),
-        losses: Totals::default(),
+        losses: Means::default(),
         progress: Progress::new("eval", "positions"),
     };
     let (mut tally, mut held_out) = (Tally::default(), false);
+    ensure!(path.is_dir() || !exam.options.all, "--all is for a folder of shards");
     if path.is_dir() {
         let dataset = Dataset::open(path)?;
         held_out = !exam.options.all && !dataset.validation.is_empty();
@@ -271,13 +289,16 @@ pub fn measure(player: &mut dyn Player, path: &Path, options: Options) -> Result
         return Err(tally.nothing_found("position"));
     }
     let is_graded = classes.values().sum::<u64>() * 10 >= positions * 9;
-    let mut losses = exam.losses.means();
-    losses.remove("top1");
+    let mut margins = exam.total.means.margins();
+    margins.retain(|name, _| name == "top1" || (name == "regret" && is_graded));
+    margins.extend(exam.losses.margins());
     Ok(Report {
         player: exam.player.name(),
         held_out,
         total: exam.total.summary(is_graded),
-        losses,
+        losses: exam.losses.means(),
+        margins,
+        partial: interrupt::requested(),
         by_phase: exam
             .by_phase
             .iter()

@@ -29,7 +29,7 @@ pub struct Solved {
 impl Solved {
     /// Wilson's 95% interval of the accuracy.
     pub fn interval(&self) -> [f64; 2] {
-        let results = Results { wins: self.solved, draws: 0, losses: self.puzzles - self.solved };
+        let results = Results::new(self.solved, 0, self.puzzles - self.solved);
         let Rating { elo_low, elo_high, .. } = Rating::fit(&[(0.0, results)]);
         [elo_low.map_or(0.0, expected_score), elo_high.map_or(1.0, expected_score)]
     }
@@ -40,6 +40,10 @@ pub struct Report {
     pub player: String,
     #[serde(flatten)]
     pub total: Solved,
+    /// The 95% interval of its accuracy.
+    pub interval: [f64; 2],
+    /// It was stopped before the end of the file.
+    pub partial: bool,
     /// By the lowest rating of each band.
     pub by_rating: BTreeMap<u32, Solved>,
     pub by_theme: BTreeMap<String, Solved>,
@@ -72,7 +76,12 @@ pub fn solve(
     if report.total.puzzles == 0 {
         return Err(tally.nothing_found("puzzle"));
     }
-    Ok(Report { skipped: tally.skipped, ..report })
+    Ok(Report {
+        skipped: tally.skipped,
+        interval: report.total.interval(),
+        partial: interrupt::requested(),
+        ..report
+    })
 }
 
 fn attempt(
@@ -89,7 +98,13 @@ fn attempt(
     let mut open: Vec<_> = puzzles.into_iter().zip(report.total.puzzles..).map(set_up).collect();
     while !open.is_empty() {
         let turns: Vec<Turn> = open.iter().map(|(_, game, id)| Turn { game, id: *id }).collect();
-        let mut answers = player.choose(&turns)?.into_iter();
+        let answers = player.choose(&turns)?;
+        let unless_failed = |answer| match answer {
+            Answer::Failed(error) => Err(error.context(format!("{} fails", player.name()))),
+            answer => Ok(answer),
+        };
+        let answers = answers.into_iter().map(unless_failed).collect::<Result<Vec<_>>>()?;
+        let mut answers = answers.into_iter();
         open.retain_mut(|(puzzle, game, id)| {
             let verdict = judge(puzzle, game, answers.next());
             if let Some(is_solved) = verdict {

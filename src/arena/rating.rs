@@ -11,21 +11,53 @@ pub(super) const Z_95: f64 = 1.959_964;
 /// No number of games that anyone plays supports a difference beyond this.
 const WIDEST_GAP: f64 = 4000.0;
 
+/// A match with a larger share of unsettled games has bounds, and no estimate.
+const MOST_UNSETTLED: f64 = 0.25;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Results {
     pub wins: u64,
     pub draws: u64,
     pub losses: u64,
+    /// Of the games above, the pairs from one opening, by their points from 0 to 2.
+    pub pairs: [u64; 5],
+    /// Of the games above, those that were cut short or forfeited: as a loss, a draw and a win.
+    #[serde(skip)]
+    pub unsettled: [u64; 3],
+}
+
+/// 0 for a loss, 1 for a draw and 2 for a win.
+fn half_points(ending: Ending, side: Color) -> usize {
+    (ending.value_for(side) + 1.0) as usize
 }
 
 impl Results {
+    pub fn new(wins: u64, draws: u64, losses: u64) -> Self {
+        Self { wins, draws, losses, ..Self::default() }
+    }
+
     /// Adds a game, as `side` had it.
     pub fn count(&mut self, ending: Ending, side: Color) {
-        *match ending.winner() {
-            None => &mut self.draws,
-            Some(winner) if winner == side => &mut self.wins,
-            Some(_) => &mut self.losses,
-        } += 1;
+        let result = half_points(ending, side);
+        *[&mut self.losses, &mut self.draws, &mut self.wins][result] += 1;
+        self.unsettled[result] +=
+            u64::from(matches!(ending, Ending::MoveLimit | Ending::Forfeit { .. }));
+    }
+
+    /// Notes that two games that have been counted had the same opening.
+    pub fn pair(&mut self, games: [(Ending, Color); 2]) {
+        self.pairs[games.map(|(ending, side)| half_points(ending, side)).iter().sum::<usize>()] +=
+            1;
+    }
+
+    /// The fewest and the most points, had every game been played out.
+    pub(super) fn points_range(self) -> [f64; 2] {
+        let [lost, drawn, won] = self.unsettled.map(|games| games as f64);
+        [self.points() - won - drawn / 2.0, self.points() + lost + drawn / 2.0]
+    }
+
+    pub(super) fn is_mostly_settled(self) -> bool {
+        self.unsettled.iter().sum::<u64>() as f64 <= MOST_UNSETTLED * self.games() as f64
     }
 
     pub fn games(self) -> u64 {
@@ -47,13 +79,32 @@ impl Results {
     }
 
     /// The same games from the other side.
-    pub fn reversed(self) -> Self {
+    pub fn reversed(mut self) -> Self {
+        self.pairs.reverse();
+        self.unsettled.reverse();
         Self { wins: self.losses, losses: self.wins, ..self }
     }
 
-    /// Of one game's score. One more win and one more loss keep a short match cautious.
-    pub(super) fn variance(self) -> f64 {
-        self.variance_without_draws() - self.draws as f64 / (self.games() as f64 + 2.0) / 4.0
+    /// The variance of the points, as a share of what it would be without draws and pairs. Draws
+    /// vary less than wins and losses, and an opening that favours one colour cancels out of its
+    /// pair. Two more games, each won or lost, keep a short match cautious.
+    pub(super) fn dispersion(self) -> f64 {
+        let (games, pairs) = (self.games() as f64, self.pairs.iter().sum::<u64>() as f64);
+        let single = self.variance_without_draws() - self.draws as f64 / (games + 2.0) / 4.0;
+        if pairs == 0.0 {
+            return single / self.variance_without_draws();
+        }
+        let weights =
+            self.pairs.iter().zip([0.25, 0.0, 0.5, 0.0, 0.25]).map(|(&n, more)| n as f64 + more);
+        let moment = |power| {
+            weights
+                .clone()
+                .zip(0..)
+                .map(|(n, at)| n * (f64::from(at) / 2.0).powi(power))
+                .sum::<f64>()
+        };
+        let of_pair = (moment(2) - moment(1).powi(2) / (pairs + 1.0)) / pairs;
+        (pairs * of_pair + (games - 2.0 * pairs) * single) / games / self.variance_without_draws()
     }
 
     fn variance_without_draws(self) -> f64 {
@@ -84,6 +135,8 @@ impl std::iter::Sum for Results {
             wins: a.wins + b.wins,
             draws: a.draws + b.draws,
             losses: a.losses + b.losses,
+            pairs: std::array::from_fn(|at| a.pairs[at] + b.pairs[at]),
+            unsettled: std::array::from_fn(|at| a.unsettled[at] + b.unsettled[at]),
         })
     }
 }
@@ -98,21 +151,20 @@ pub struct Rating {
 
 impl Rating {
     /// The rating at which the expected points equal those scored against opponents of the given
-    /// ratings. The interval is Wilson's: all ratings that the points do not rule out.
+    /// ratings. The interval is Wilson's: all ratings that the points do not rule out. Its
+    /// ends take every unsettled game as lost, and as won.
     pub fn fit(matches: &[(f64, Results)]) -> Self {
         let total: Results = matches.iter().map(|&(_, results)| results).sum();
-        // Draws vary less than wins and losses.
-        let dispersion = total.variance() / total.variance_without_draws();
-
-        let solve = |deviations: f64| {
+        let solve = |points: f64, deviations: f64| {
             let surplus = |rating: f64| {
                 let (mut expected, mut variance) = (0.0, 0.0);
                 for &(opponent, results) in matches {
                     let chance = expected_score(rating - opponent);
                     expected += results.games() as f64 * chance;
-                    variance += results.games() as f64 * chance * (1.0 - chance);
+                    variance +=
+                        results.dispersion() * results.games() as f64 * chance * (1.0 - chance);
                 }
-                total.points() - expected + deviations * (dispersion * variance).sqrt()
+                points - expected + deviations * f64::sqrt(variance)
             };
             let (mut low, mut high) = (matches[0].0 - WIDEST_GAP, matches[0].0 + WIDEST_GAP);
             while high - low > 1e-3 {
@@ -121,12 +173,23 @@ impl Rating {
             }
             to_a_tenth(low)
         };
-        let (scored, conceded) = (total.wins + total.draws > 0, total.losses + total.draws > 0);
+        let (games, points, [fewest, most]) =
+            (total.games() as f64, total.points(), total.points_range());
+        let has_estimate = 0.0 < points && points < games && total.is_mostly_settled();
         Self {
-            elo: (scored && conceded).then(|| solve(0.0)),
-            elo_low: scored.then(|| solve(-Z_95)),
-            elo_high: conceded.then(|| solve(Z_95)),
+            elo: has_estimate.then(|| solve(points, 0.0)),
+            elo_low: (fewest > 0.0).then(|| solve(fewest, -Z_95)),
+            elo_high: (most < games).then(|| solve(most, Z_95)),
         }
+    }
+
+    /// With an independent error as well, whose 95% interval reaches `margin` to either side.
+    pub fn widened(self, margin: f64) -> Self {
+        let widen = |end: Option<f64>, sign: f64| {
+            let from = self.elo.or(end)?;
+            Some(to_a_tenth(from + sign * (end? - from).hypot(margin)))
+        };
+        Self { elo_low: widen(self.elo_low, -1.0), elo_high: widen(self.elo_high, 1.0), ..self }
     }
 }
 
@@ -139,8 +202,11 @@ impl fmt::Display for Rating {
         };
         match (self.elo.map(show), self.elo_low.map(show), self.elo_high.map(show)) {
             (Some(elo), Some(low), Some(high)) => write!(f, "{elo} (95% interval {low} to {high})"),
-            (_, Some(low), _) => write!(f, "above {low} (a clean sweep)"),
-            (_, _, Some(high)) => write!(f, "below {high} (a clean sweep)"),
+            (_, Some(low), Some(high)) => write!(f, "between {low} and {high}"),
+            (Some(elo), Some(low), _) => write!(f, "{elo} (above {low}, at 95%)"),
+            (Some(elo), _, Some(high)) => write!(f, "{elo} (below {high}, at 95%)"),
+            (_, Some(low), _) => write!(f, "above {low}"),
+            (_, _, Some(high)) => write!(f, "below {high}"),
             _ => write!(f, "unknown"),
         }
     }
@@ -154,7 +220,7 @@ mod tests {
     use crate::support::random::generator;
 
     fn fit(wins: u64, draws: u64, losses: u64) -> Rating {
-        Rating::fit(&[(1500.0, Results { wins, draws, losses })])
+        Rating::fit(&[(1500.0, Results::new(wins, draws, losses))])
     }
 
     #[test]

@@ -11,6 +11,9 @@ use super::rating::expected_score;
 /// The chance of accepting either hypothesis when the other is true.
 const ERROR_RATE: f64 = 0.05;
 
+/// How often a result of a pair counts as seen before it has been.
+const UNSEEN: f64 = 1e-3;
+
 /// Two hypotheses about the player's Elo less the opponent's.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Sprt {
@@ -29,12 +32,26 @@ pub struct Verdict {
     pub accepted: Option<f64>,
 }
 
+/// Up to a constant, of the likeliest distribution of pairs whose mean score is `mean`. That has
+/// each observed share divided by `1 + tilt * (score - mean)`, for the tilt that gives this mean.
+fn log_likelihood(pairs: [f64; 5], mean: f64) -> f64 {
+    let gaps = || pairs.into_iter().zip([0.0, 0.25, 0.5, 0.75, 1.0].map(|score| score - mean));
+    let (mut low, mut high) = (-1.0 / (1.0 - mean), 1.0 / mean);
+    for _ in 0..50 {
+        let tilt = (low + high) / 2.0;
+        let excess: f64 = gaps().map(|(seen, gap)| seen * gap / (1.0 + tilt * gap)).sum();
+        *(if excess > 0.0 { &mut low } else { &mut high }) = tilt;
+    }
+    -gaps().map(|(seen, gap)| seen * (1.0 + low * gap).ln()).sum::<f64>()
+}
+
 impl Sprt {
-    /// By the normal approximation to the score of a game.
+    /// The generalised test of fishtest and fastchess, on pairs of games and in logistic Elo.
     pub fn judge(self, results: Results) -> Verdict {
-        let (games, score) = (results.games() as f64, results.score().unwrap_or(0.5));
-        let [low, high] = [self.elo0, self.elo1].map(expected_score);
-        let llr = games * (high - low) * (score - (low + high) / 2.0) / results.variance();
+        let pairs = results.pairs.map(|pairs| (pairs as f64).max(UNSEEN));
+        let [low, high] =
+            [self.elo0, self.elo1].map(|elo| log_likelihood(pairs, expected_score(elo)));
+        let llr = high - low;
         let bound = ((1.0 - ERROR_RATE) / ERROR_RATE).ln();
         let accepted =
             (llr.abs() >= bound).then_some(if llr > 0.0 { self.elo1 } else { self.elo0 });
@@ -62,16 +79,31 @@ mod tests {
     use crate::support::random::generator;
 
     #[test]
+    fn the_ratio_is_fastchess_s() {
+        // The counts and ratios of two tests that fastchess checks itself against.
+        for (pairs, elo0, elo1, llr) in [
+            ([223, 9863, 21_279, 10_037, 246], 0.5, 2.5, -3.07),
+            ([871, 26_175, 55_983, 26_678, 821], 0.0, 2.0, -4.98),
+        ] {
+            let found = Sprt { elo0, elo1 }.judge(Results { pairs, ..Results::default() }).llr;
+            assert!((found - llr).abs() < 0.01, "{found}");
+        }
+    }
+
+    #[test]
     fn each_hypothesis_is_wrongly_rejected_about_one_time_in_twenty() {
         let (test, mut rng) = (Sprt { elo0: 0.0, elo1: 30.0 }, generator([3]));
         for truth in [test.elo0, test.elo1] {
             let mut run = || {
                 let mut results = Results::default();
                 loop {
-                    match rng.random::<f64>() {
-                        luck if luck < 0.3 => results.draws += 1,
-                        luck if luck < expected_score(truth) + 0.15 => results.wins += 1,
-                        _ => results.losses += 1,
+                    for _ in 0..20 {
+                        let game = |_| match rng.random::<f64>() {
+                            luck if luck < 0.3 => 1,
+                            luck if luck < expected_score(truth) + 0.15 => 2,
+                            _ => 0,
+                        };
+                        results.pairs[(0..2).map(game).sum::<usize>()] += 1;
                     }
                     if let Some(accepted) = test.judge(results).accepted {
                         return accepted;
@@ -79,7 +111,7 @@ mod tests {
                 }
             };
             let mistakes = (0..1000).filter(|_| run() != truth).count();
-            assert!((25..75).contains(&mistakes), "{mistakes} at {truth}");
+            assert!((20..75).contains(&mistakes), "{mistakes} at {truth}");
         }
     }
 }

@@ -31,6 +31,8 @@ pub struct Report {
     pub anchor_elo: f64,
     /// The anchor is a rung, played by another Stockfish version than the ladder was fitted with.
     pub inexact: bool,
+    /// It was stopped before all its games were played.
+    pub partial: bool,
     /// The highest rating first.
     pub standings: Vec<Standing>,
     pub matches: Vec<MatchResult>,
@@ -71,6 +73,7 @@ pub fn round_robin(
     // The ladder's errors add up with the distance from its own anchor.
     let rung = (specs.iter().enumerate())
         .filter_map(|(index, spec)| Some((index, ladder::rating_of(spec)?)))
+        .filter(|_| !resources.is_timed)
         .min_by_key(|(_, elo)| (elo - ladder::ANCHOR).abs() as u64);
     let (anchor, anchor_elo) = rung.unwrap_or_else(|| (best_anchor(&table), 0.0));
     let ratings = fit_together(&table, anchor, anchor_elo);
@@ -79,7 +82,7 @@ pub fn round_robin(
     let standing = |&index: &usize| Standing {
         player: names[index].clone(),
         results: table[index].iter().copied().sum(),
-        rating: ratings[index].1,
+        rating: ratings[index].1.widened(rung.map_or(0.0, |(_, elo)| ladder::margin_of(elo))),
         fallbacks: fallbacks[index],
         against: order.iter().map(|&other| table[index][other]).collect(),
     };
@@ -89,6 +92,7 @@ pub fn round_robin(
         anchor: names[anchor].clone(),
         anchor_elo,
         inexact: rung.is_some() && !ladder::is_as_fitted(&names[anchor]),
+        partial: interrupt::requested(),
         standings: order.iter().map(standing).collect(),
         matches,
     })

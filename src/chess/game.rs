@@ -20,6 +20,9 @@ pub enum Ending {
     Forfeit {
         winner: Color,
     },
+    OutOfTime {
+        winner: Color,
+    },
     Stalemate,
     InsufficientMaterial,
     Repetition,
@@ -33,6 +36,7 @@ impl Ending {
         match self {
             Self::Checkmate { winner }
             | Self::Resignation { winner }
+            | Self::OutOfTime { winner }
             | Self::Forfeit { winner } => Some(winner),
             _ => None,
         }
@@ -55,6 +59,7 @@ impl fmt::Display for Ending {
             Self::Checkmate { .. } => "checkmate",
             Self::Resignation { .. } => "resignation",
             Self::Forfeit { .. } => "forfeit",
+            Self::OutOfTime { .. } => "time",
             Self::Stalemate => "stalemate",
             Self::InsufficientMaterial => "insufficient material",
             Self::Repetition => "threefold repetition",

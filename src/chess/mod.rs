@@ -1,5 +1,6 @@
 //! Checked positions, games with their history, scores, labels and the move vocabulary.
 
+mod clock;
 mod fen;
 mod game;
 mod judgement;
@@ -11,6 +12,7 @@ mod samples;
 mod score;
 pub mod vocabulary;
 
+pub use clock::Clock;
 pub use fen::{Chess960, ParsedFen, check_setup, fen, parse_fen};
 pub use game::{Ending, Game, has_legal_move};
 pub use judgement::{MoveClass, Phase};

@@ -33,7 +33,8 @@ impl Args {
     pub fn run(self, global: &Global) -> Result<()> {
         let player = self.network.player(SearchOptions::default(), &global.compute()?)?;
         // One pass is too unsure of its values to call a move a mistake.
-        let reviewer = player.with_options(self.network.options(SearchOptions::of(Search::Mcts)));
+        let reviewer = player
+            .with_options(self.network.choices().resolve(SearchOptions::of(Search::Mcts))?)?;
         let mut analyst = Analyst {
             player,
             reviewer,

@@ -13,8 +13,8 @@ use crate::data::{EnginePool, Selection};
 use crate::engine::{NetworkTeacher, Player, PlayerSpec, Strength, doubted};
 use crate::formats::{Hints, Inputs, NamedColumn};
 use crate::stockfish::{Budget, Launcher, locate};
-use crate::support::interrupt;
-use crate::support::progress::{count, duration, note};
+use crate::support::progress::{count, counted, duration, note};
+use crate::support::{files, interrupt};
 
 const DEPTH: u32 = 6;
 const LINES: u16 = 5;
@@ -116,29 +116,39 @@ impl Args {
         let nodes = self.nodes.map(|nodes| Budget::Nodes(nodes.get()));
         let asked = nodes.or(self.depth.map(Budget::Depth));
         match &self.teacher {
-            PlayerSpec::Engine { program, strength: Strength::Full, budget } => {
+            PlayerSpec::Engine { program, strength: Strength::Full, budget, setup } => {
                 ensure!(asked.and(*budget).is_none(), "--teacher names a depth or nodes already");
                 let program = locate(program.as_deref().or(global.engine.as_deref()))?;
                 Ok(Box::new(EnginePool::start(
-                    Launcher { program, options: Vec::new() },
+                    Launcher { program, setup: setup.clone() },
                     asked.or(*budget).unwrap_or(Budget::Depth(DEPTH)),
                     self.lines.unwrap_or(LINES).into(),
                     self.workers.map_or(global.threads(), usize::from),
                 )?))
             }
-            PlayerSpec::Model { source, options } => {
+            PlayerSpec::Model { source, choices } => {
                 ensure!(
                     asked.is_none() && self.lines.or(self.workers).is_none(),
                     "--depth, --nodes, --lines and --workers are for an engine; a network's search \
                      is part of its name, as in --teacher model:builtin,search=mcts,nodes=32"
                 );
-                Ok(Box::new(NetworkTeacher::open(source, *options, &global.compute()?)?))
+                Ok(Box::new(NetworkTeacher::open(
+                    source,
+                    choices.resolve(Default::default())?,
+                    &global.compute()?,
+                )?))
             }
             _ => bail!("a teacher is stockfish or uci:PATH at full strength, or model:M"),
         }
     }
 
     pub fn run(self, global: &Global) -> Result<()> {
+        files::keep_apart(&self.output, self.inputs.iter().chain(&self.from))?;
+        let chooses = self.games.filter()? != Default::default() || !self.columns.is_empty();
+        ensure!(
+            !chooses || !self.inputs.is_empty(),
+            "--column and the options that choose games are for input files, and there is none"
+        );
         let inputs = Inputs::new(&self.inputs)?
             .with_hints(Hints { columns: self.columns.clone(), ..Hints::default() });
         let teacher = &mut *self.start_teacher(global)?;
@@ -163,15 +173,12 @@ impl Args {
         };
 
         let tally = &report.tally;
-        let (labels, file) = (count(tally.positions), options.output.display());
+        let (labels, file) = (counted(tally.positions, "label"), options.output.display());
         let (new, time) = (count(tally.positions - report.resumed_from), duration(tally.seconds));
         print(
             global,
             &report,
-            with_remarks(
-                format!("{file} holds {labels} labels; {new} were made in {time}."),
-                tally,
-            ),
+            with_remarks(format!("{file} holds {labels}; this run made {new} in {time}."), tally),
         )?;
         if interrupt::requested() {
             note("Stopped. Run the same command again to go on.");

@@ -51,7 +51,7 @@ impl Args {
         let results = practise(&mut player, wanted, self.seed.unwrap_or_else(rand::random), show)?;
         let (games, positions) =
             player.learning().map_or((0, 0), |learned| (learned.games, learned.positions()));
-        let Results { wins, draws, losses } = results;
+        let Results { wins, draws, losses, .. } = results;
         let report = json!({
             "games": results.games(), "white_wins": wins, "draws": draws, "black_wins": losses,
             "file": path, "games_learned": games, "positions_learned": positions,

@@ -19,11 +19,11 @@ mod train_sl;
 mod training;
 mod uci;
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::support::interrupt;
 use crate::support::progress::note;
@@ -72,7 +72,14 @@ enum Command {
 
 /// Runs the program on the process's arguments.
 pub fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    let mut arguments = Vec::from_iter(std::env::args_os());
+    // A GUI starts an engine without arguments, and speaks to it through a pipe.
+    if arguments.len() == 1 && !std::io::stdin().is_terminal() {
+        arguments.push("uci".into());
+    }
+    let matches =
+        Cli::command().mut_subcommand("eval", eval::hide_refused).get_matches_from(arguments);
+    match run(Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())) {
         Ok(()) if interrupt::requested() => ExitCode::from(interrupt::EXIT_CODE),
         Ok(()) => ExitCode::SUCCESS,
         // The reader has all that it wants, as with `| head`.
@@ -107,7 +114,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Learn(args) => args.run(&global),
         Command::Uci(args) => args.run(&global),
         Command::Serve(args) => args.run(&global),
-        Command::Completions(args) => args.run(),
+        Command::Completions(args) => global.refuse_json("completions").and_then(|()| args.run()),
         Command::Hub(args) => args.run(&global),
         Command::Encode(args) => args.run(),
         Command::CheckDevice(args) => args.run(&global),

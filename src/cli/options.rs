@@ -9,7 +9,9 @@ use clap::value_parser;
 
 use super::output::quoted;
 use crate::data::GameFilter;
-use crate::engine::{Level, NeuralPlayer, PATIENCE, Resources, Search, SearchOptions};
+use crate::engine::{
+    Choices, Level, NeuralPlayer, PATIENCE, Resources, Search, SearchOptions, parse_temperature,
+};
 use crate::formats::{Hints, NamedColumn, ScoreUse, Side, Speed, Unit};
 use crate::front::Pieces;
 use crate::model::Checkpoint;
@@ -63,7 +65,12 @@ impl Global {
     }
 
     pub fn resources<'a>(&'a self, compute: &'a Compute) -> Resources<'a> {
-        Resources { compute, stockfish: self.engine.as_deref() }
+        Resources { compute, stockfish: self.engine.as_deref(), is_timed: false }
+    }
+
+    pub fn refuse_json(&self, command: &str) -> Result<()> {
+        ensure!(!self.json, "{command} has no result to print, so it takes no --json");
+        Ok(())
     }
 }
 
@@ -125,15 +132,15 @@ impl Games {
 #[derive(clap::Args)]
 #[command(next_help_heading = "The network")]
 pub struct Network {
-    /// A checkpoint folder, a run folder, or hf:OWNER/NAME
-    #[arg(long, global = true, value_name = "M", default_value = Checkpoint::BUILT_IN)]
-    pub model: String,
+    /// A checkpoint folder, a run folder, or hf:OWNER/NAME [default: builtin]
+    #[arg(long = "model", global = true, value_name = "M")]
+    pub models: Vec<String>,
     /// easy, medium, hard or max: a search, a budget and a temperature, which the options below
     /// override [default: max in play, medium in serve]
     #[arg(long, global = true, value_name = "L")]
     pub level: Option<Level>,
     /// none (one pass of the network), value, beam, negamax or mcts [default: none; mcts in play,
-    /// in uci and to annotate games]
+    /// in uci, to annotate games, and with a budget or a clock]
     #[arg(long, global = true)]
     pub search: Option<Search>,
     /// The most network evaluations for one move [default: 400 for mcts]
@@ -149,7 +156,7 @@ pub struct Network {
     #[arg(long, global = true, value_name = "SHARE", value_parser = share)]
     decay: Option<f64>,
     /// Randomness in choosing a move; 0 takes the best [default: 0, or the level's]
-    #[arg(long, global = true, value_name = "T", value_parser = temperature)]
+    #[arg(long, global = true, value_name = "T", value_parser = parse_temperature)]
     temperature: Option<f64>,
     /// Do not steer away from draws when ahead: the network alone
     #[arg(long, global = true)]
@@ -157,49 +164,37 @@ pub struct Network {
 }
 
 impl Network {
-    /// The level's options or else the command's `defaults`, with whatever the user set.
-    pub fn options(&self, defaults: SearchOptions) -> SearchOptions {
-        let base = self.level.map_or(defaults, Level::options);
-        let search = self.search.unwrap_or(base.search);
-        // A default budget is meant for its own search, and gives way to a depth.
-        let budget = base.nodes.filter(|_| search == base.search && self.depth.is_none());
-        SearchOptions {
-            search,
-            nodes: self.nodes.map(NonZeroUsize::get).or(budget),
-            depth: self.depth.map(NonZeroUsize::get),
-            top_k: self.top_k.map(NonZeroUsize::get),
-            decay: self.decay,
-            temperature: self.temperature.unwrap_or(base.temperature),
-            raw: self.raw,
-        }
+    pub fn choices(&self) -> Choices {
+        let Self { level, search, decay, temperature, raw, .. } = *self;
+        let [nodes, depth, top_k] =
+            [self.nodes, self.depth, self.top_k].map(|n| n.map(NonZeroUsize::get));
+        Choices { level, search, nodes, depth, top_k, decay, temperature, raw }
     }
 
-    /// Whether the user said how far to search.
-    pub fn has_budget(&self) -> bool {
-        self.nodes.is_some() || self.depth.is_some()
+    /// Whether the user said anything about a network.
+    pub fn is_given(&self) -> bool {
+        !self.models.is_empty() || self.choices() != Choices::default()
+    }
+
+    pub fn model(&self) -> Result<&str> {
+        ensure!(self.models.len() < 2, "only eval puzzles and eval positions take several --model");
+        Ok(self.models.first().map_or(Checkpoint::BUILT_IN, |model| model))
     }
 
     /// The longest that a person is kept waiting.
     pub fn patience(&self) -> Option<Duration> {
-        (!self.has_budget()).then_some(PATIENCE)
+        (!self.choices().has_budget()).then_some(PATIENCE)
     }
 
     /// What another command needs in order to use the same model.
     pub fn model_option(&self) -> String {
-        let named = (self.model != Checkpoint::BUILT_IN).then(|| quoted(Path::new(&self.model)));
-        named.map(|model| format!(" --model {model}")).unwrap_or_default()
+        let named = self.models.first().filter(|model| *model != Checkpoint::BUILT_IN);
+        named.map(|model| format!(" --model {}", quoted(Path::new(model)))).unwrap_or_default()
     }
 
     pub fn player(&self, defaults: SearchOptions, compute: &Compute) -> Result<NeuralPlayer> {
-        NeuralPlayer::open(&self.model, self.options(defaults), compute)
+        NeuralPlayer::chosen(self.model()?, self.choices(), defaults, compute)
     }
-}
-
-fn temperature(text: &str) -> Result<f64> {
-    text.parse()
-        .ok()
-        .filter(|value: &f64| value.is_finite() && *value >= 0.0)
-        .context("expected a number from 0 up")
 }
 
 pub fn share(text: &str) -> Result<f64> {

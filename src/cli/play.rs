@@ -1,15 +1,16 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use shakmaty::Color;
 
 use super::options::{Global, Network};
 use super::output::{quoted, suggest};
 use crate::chess::{Game, parse_fen};
 use crate::engine::classic::{self, Learning};
-use crate::engine::{Level, PATIENCE, PlayerSpec, SearchOptions};
+use crate::engine::{Choices, Level, PATIENCE, PlayerSpec, SearchOptions};
 use crate::formats::PgnFile;
 use crate::front::{Session, terminal};
+use crate::support::text::printable;
 
 /// Play a game in the terminal
 #[derive(clap::Args)]
@@ -28,6 +29,9 @@ pub struct Args {
     /// Add each game to this file
     #[arg(long, value_name = "OUT")]
     pgn: Option<PathBuf>,
+    /// What you are called, on the screen and in --pgn
+    #[arg(long, default_value = "You")]
+    name: String,
     /// Play someone other than the network, such as classic or stockfish:skill=3
     #[arg(long, value_name = "PLAYER")]
     opponent: Option<PlayerSpec>,
@@ -47,6 +51,12 @@ enum Side {
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<()> {
+        global.refuse_json("play")?;
+        let others = Choices { level: None, ..self.network.choices() };
+        ensure!(
+            self.opponent.is_none() || others == Choices::default(),
+            "the options of a search are for the network; an --opponent has its own in its name"
+        );
         let start = self.fen.as_deref().map(parse_fen).transpose().context("--fen")?;
         let game = start.map_or_else(Game::default, |start| Game::new(start.position));
         let seed = self.seed.unwrap_or_else(rand::random);
@@ -59,7 +69,7 @@ impl Args {
         let patience = self.network.patience();
         let network = self.network.player(Level::Max.options(), &compute)?.with_patience(patience);
         let adviser =
-            network.with_options(SearchOptions { temperature: 0.0, ..Level::Max.options() });
+            network.with_options(SearchOptions { temperature: 0.0, ..Level::Max.options() })?;
         let opponent = match (self.opponent, self.network.level) {
             (None, _) => Box::new(network),
             (Some(PlayerSpec::Classic(named)), level) => {
@@ -74,7 +84,9 @@ impl Args {
         };
         let adviser = adviser.with_patience(Some(PATIENCE));
         let pgn = self.pgn.as_deref().map(PgnFile::open).transpose()?;
-        terminal::play(Session::new(game, human, opponent, seed), adviser, pgn, global.pieces())?;
+        let mut session = Session::new(game, human, opponent, seed);
+        session.name = printable(&self.name).replace('\n', " ");
+        terminal::play(session, adviser, pgn, global.pieces())?;
         let next = self.pgn.map_or("serve".into(), |path| format!("analyse {}", quoted(&path)));
         suggest(global, &(next + &self.network.model_option()));
         Ok(())

@@ -37,7 +37,7 @@ pub struct Args {
 impl Args {
     pub fn run(self, global: &Global) -> Result<()> {
         // Whoever names a search or a budget gets the rest as in `play`.
-        let asks_for_search = self.network.search.is_some() || self.network.has_budget();
+        let asks_for_search = self.network.search.is_some() || self.network.choices().has_budget();
         let level = if asks_for_search { Level::Max } else { Level::Medium };
         let player = self.network.player(level.options(), &global.compute()?)?;
         // Stockfish is optional, unless it was asked for by name.

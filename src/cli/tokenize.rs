@@ -7,7 +7,7 @@ use super::options::{Games, Global, InputHints, share};
 use super::output::{describe_tables, print, quoted, suggest, with_remarks};
 use crate::data::tokenize::{Options, tokenize};
 use crate::formats::{Inputs, ScoreUse};
-use crate::support::progress::count;
+use crate::support::progress::{count, counted};
 
 /// Pack labels, or the moves played in games, into shards for training
 ///
@@ -97,10 +97,10 @@ impl Args {
         };
         let report = tokenize(&inputs, &options)?;
         let headline = format!(
-            "{} holds {} positions from {} games: {} to train on and {} to validate.",
+            "{} holds {} from {}: {} to train on and {} to validate.",
             options.output.display(),
-            count(report.tally.positions),
-            count(report.tally.games),
+            counted(report.tally.positions, "position"),
+            counted(report.tally.games, "game"),
             count(report.train),
             count(report.validation),
         );

@@ -9,7 +9,7 @@ use super::output::{print, quoted, suggest};
 use crate::data::Source;
 use crate::model::{Checkpoint, LATEST};
 use crate::support::interrupt;
-use crate::support::progress::{count, duration, note};
+use crate::support::progress::{count, counted, duration, note};
 use crate::train::{Config, Options, Report, SETTINGS, report};
 
 /// The config of a run that names none.
@@ -85,9 +85,9 @@ pub fn conclude(
     figures: Vec<String>,
 ) -> Result<()> {
     let mut lines = vec![format!(
-        "{} steps and {} positions in {}, at {} positions/s.",
-        count(report.steps),
-        count(report.positions),
+        "{} and {} in {}, at {} positions/s.",
+        counted(report.steps, "step"),
+        counted(report.positions, "position"),
         duration(report.seconds),
         count(report.positions_per_second as u64),
     )];

@@ -17,8 +17,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, global: &Global) -> Result<()> {
+        global.refuse_json("uci")?;
         let compute = global.compute()?;
         let player = self.network.player(SearchOptions::of(Search::Mcts), &compute)?;
-        uci::serve(std::io::stdin(), player, self.network.model, compute)
+        uci::serve(std::io::stdin(), player, self.network.model()?.into(), compute)
     }
 }

@@ -12,7 +12,7 @@ use super::selection::{Candidate, Selection, Selector};
 use crate::chess::{Game, Label, Situation, fen, position_key};
 use crate::formats::{Annotation, Inputs, LabelFile, Tally};
 use crate::support::interrupt;
-use crate::support::progress::{Progress, count, note};
+use crate::support::progress::{Progress, counted, note};
 
 /// After this many positions fail in a row, the fault is the engine's and not theirs.
 const MAX_FAILURES_IN_A_ROW: u32 = 5;
@@ -98,6 +98,7 @@ struct Job<'a> {
     teacher: &'a mut dyn Teacher,
     pending: VecDeque<Candidate>,
     file: LabelFile,
+    part: Option<String>,
     /// Positions that an earlier run labelled, until the input reaches them again.
     done: HashSet<u64>,
     written: u64,
@@ -112,6 +113,8 @@ struct Job<'a> {
 impl<'a> Job<'a> {
     fn start(teacher: &'a mut dyn Teacher, options: &'a Options) -> Result<Self> {
         let (mut done, mut written) = (HashSet::new(), 0);
+        let (index, parts) = options.selection.part;
+        let part = (parts > 1).then(|| format!("{}/{parts}", index + 1));
         let file = LabelFile::open(&options.output, |earlier| {
             let theirs = earlier.teacher.as_deref().unwrap_or("another program");
             ensure!(
@@ -119,14 +122,17 @@ impl<'a> Job<'a> {
                 "its labels come from \"{theirs}\", not \"{}\"; choose another output",
                 teacher.name()
             );
+            if let Some(theirs) = earlier.part.filter(|theirs| Some(theirs) != part.as_ref()) {
+                anyhow::bail!("it holds --part {theirs}; give that, or choose another output");
+            }
             done.insert(position_key(&earlier.label.situation.position));
             written += 1;
             Ok(())
         })?;
         if written > 0 {
             note(format_args!(
-                "Resuming after the {} labels in {}.",
-                count(written),
+                "Resuming after the {} in {}.",
+                counted(written, "label"),
                 options.output.display()
             ));
         }
@@ -136,6 +142,7 @@ impl<'a> Job<'a> {
             teacher,
             pending: VecDeque::new(),
             file,
+            part,
             done,
             written,
             limit: options.limit.unwrap_or(u64::MAX),
@@ -208,7 +215,7 @@ impl<'a> Job<'a> {
             None => label,
         };
         let teacher = Some(self.teacher.name().to_owned());
-        self.file.write(&Annotation { depth, teacher, ..label.into() })?;
+        self.file.write(&Annotation { depth, teacher, part: self.part.clone(), ..label.into() })?;
         self.failures_in_a_row = 0;
         self.written += 1;
         self.progress.update(self.written, self.share_of_this_run(), String::new);

@@ -5,7 +5,8 @@ use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use rayon::prelude::*;
 use shakmaty::Chess;
 
 use super::annotate::Teacher;
@@ -36,29 +37,33 @@ impl EnginePool {
     ) -> Result<Self> {
         // The table is cleared for every position, so it is no larger than the search can fill.
         let megabytes = (budget.nodes(lines) / 200_000.0).clamp(1.0, 256.0) as u32;
-        launcher.options.extend([("Hash", megabytes.to_string()), ("MultiPV", lines.to_string())]);
-        let engines: Vec<Engine> = std::thread::scope(|scope| {
-            let start = || Engine::start(launcher.clone());
-            let starting: Vec<_> = (0..count).map(|_| scope.spawn(start)).collect();
-            let started =
-                starting.into_iter().map(|thread| thread.join().expect("starting cannot panic"));
-            started.collect::<Result<_>>()
-        })?;
-        let name = format!("{}, {budget}, lines {lines}", engines[0].name());
+        let own = [("Hash", megabytes.to_string()), ("MultiPV", lines.to_string())];
+        let is_lines = |(name, _): &(String, _)| name.eq_ignore_ascii_case("MultiPV");
+        ensure!(!launcher.setup.options.iter().any(is_lines), "--lines sets MultiPV");
+        let setup = launcher.setup.described().map(|part| format!(", {part}")).collect::<String>();
+        launcher.setup.options.splice(..0, own.map(|(name, value)| (name.to_owned(), value)));
+        let too_many = || format!("cannot start {count} engines; try fewer --workers");
+        // A few at a time, so that running out of memory is found before all have taken theirs.
+        let engines = (0..count).into_par_iter().map(|_| Engine::start(launcher.clone()));
+        let engines = engines.collect::<Result<Vec<_>>>();
+        let is_many = count > rayon::current_num_threads();
+        let engines = if is_many { engines.with_context(too_many) } else { engines }?;
+        let name = format!("{}, {budget}, lines {lines}{setup}", engines[0].name());
 
         let (jobs, queue) = channel::<Job>();
         let queue = Arc::new(Mutex::new(queue));
         let work = |mut engine: Engine| {
             let queue = Arc::clone(&queue);
             let next_job = move || queue.lock().ok()?.recv().ok();
-            std::thread::spawn(move || {
+            std::thread::Builder::new().spawn(move || {
                 while let Some((position, answer)) = next_job() {
                     // Nobody listens once the job has been stopped.
                     let _ = answer.send(engine.analyse(&position, budget, lines));
                 }
             })
         };
-        let workers = engines.into_iter().map(work).collect();
+        let workers =
+            engines.into_iter().map(work).collect::<Result<_, _>>().with_context(too_many)?;
         Ok(Self { name, jobs: Some(jobs), queue, pending: VecDeque::new(), workers })
     }
 }

@@ -4,7 +4,7 @@ use shakmaty::Color;
 
 use crate::formats::{Item, Speed};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct GameFilter {
     /// Both players' ratings must be known and within these.
     pub min_elo: Option<u16>,

@@ -3,11 +3,18 @@
 use anyhow::Result;
 
 use super::{Answer, Player, Turn};
+use crate::chess::Clock;
 use crate::support::random::fraction;
 
 pub struct CarelessPlayer {
     pub player: Box<dyn Player>,
     pub random_share: f64,
+}
+
+impl CarelessPlayer {
+    fn is_careful(&self, turn: &Turn) -> bool {
+        fraction([turn.seed(), 1]) >= self.random_share
+    }
 }
 
 impl Player for CarelessPlayer {
@@ -20,14 +27,29 @@ impl Player for CarelessPlayer {
     }
 
     fn choose(&mut self, turns: &[Turn]) -> Result<Vec<Answer>> {
-        let is_careful = |turn: &Turn| fraction([turn.seed(), 1]) >= self.random_share;
-        let careful: Vec<Turn> = turns.iter().copied().filter(is_careful).collect();
+        let careful: Vec<Turn> =
+            turns.iter().copied().filter(|turn| self.is_careful(turn)).collect();
         let mut answers = self.player.choose(&careful)?.into_iter();
         let answer = |turn: &Turn| {
-            let considered = is_careful(turn).then(|| answers.next()).flatten();
+            let considered = self.is_careful(turn).then(|| answers.next()).flatten();
             considered.unwrap_or_else(|| Answer::Move(turn.random_move()))
         };
         Ok(turns.iter().map(answer).collect())
+    }
+
+    fn prepare(&mut self, id: u64) -> Result<()> {
+        self.player.prepare(id)
+    }
+
+    fn choose_in_time(&mut self, turn: Turn, clock: &Clock) -> Result<Answer> {
+        match self.is_careful(&turn) {
+            true => self.player.choose_in_time(turn, clock),
+            false => Ok(Answer::Move(turn.random_move())),
+        }
+    }
+
+    fn fingerprint(&self) -> Option<u64> {
+        self.player.fingerprint()
     }
 
     fn forget(&mut self, id: u64) {

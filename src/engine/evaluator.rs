@@ -8,8 +8,8 @@ use shakmaty::{Move, Position, Square};
 
 use super::{Line, classic};
 use crate::chess::{Label, Score, Situation, has_legal_move, position_key};
-use crate::model::{Batch, Checkpoint, Model, Totals};
-use crate::ops::{Backend, Compute, Graph, softmax};
+use crate::model::{Checkpoint, Model, ModelConfig};
+use crate::ops::{Backend, Compute, Graph, Store, softmax};
 use crate::support::random::hash;
 
 /// Bounds the memory of a call, however many positions it brings.
@@ -44,6 +44,9 @@ impl Evaluation {
 type Slot = Option<(u64, Arc<Evaluation>)>;
 
 pub struct Evaluator {
+    pub(super) config: ModelConfig,
+    /// Of its weights.
+    pub(super) fingerprint: u64,
     model: Box<dyn Model>,
     backend: Box<dyn Backend>,
     pub has_policy_head: bool,
@@ -66,11 +69,14 @@ impl Evaluator {
     }
 
     pub fn new(checkpoint: Checkpoint, compute: &Compute) -> Result<Self> {
+        let fingerprint = checkpoint.fingerprint();
         let Checkpoint { config, weights, has_untrained_value, .. } = checkpoint;
         let model = config.build()?;
         let (has_policy_head, has_value_head) = model.heads();
         let evaluator = Self {
             backend: compute.load(model.layout(), weights)?,
+            config,
+            fingerprint,
             model,
             has_policy_head,
             has_value_head,
@@ -80,6 +86,13 @@ impl Evaluator {
         };
         evaluator.set_memory(Self::DEFAULT_MEGABYTES);
         Ok(evaluator)
+    }
+
+    /// The same network in another precision.
+    pub(super) fn on(&self, compute: &Compute) -> Result<Self> {
+        let (config, weights) = (self.config.clone(), self.backend.read(Store::Weights)?);
+        let has_untrained_value = !self.knows_values;
+        Self::new(Checkpoint { config, weights, has_untrained_value, imitates: false }, compute)
     }
 
     /// Slices batches alike on any number of threads, so that even the rounding is the same.
@@ -208,16 +221,15 @@ impl Evaluator {
         Ok(tokens.into_iter().map(shares).collect())
     }
 
-    /// Adds the model's supervised losses on `labels` to `totals`.
-    pub fn measure(&self, labels: Vec<Label>, totals: &mut Totals) -> Result<()> {
-        let batch = Batch::new(
-            &*self.model,
-            labels,
-            self.backend.slice_len(self.model.slice_len()),
-            0.0,
-            None,
-        );
-        batch.measure(&*self.model, &self.backend.evaluate(&batch.graphs)?, totals);
-        Ok(())
+    /// How far an evaluation is from a label, in terms that depend on no model's config: the
+    /// cross-entropy of its move, and the error of the value on the curve of [`Score`].
+    pub fn errors(&self, evaluation: &Evaluation, label: &Label) -> [Option<f32>; 2] {
+        let chance = evaluation.policy.iter().find(|(legal, _)| Some(*legal) == label.best);
+        let value = Score::of_value(evaluation.value.into(), self.model.value_slope());
+        let score = label.score.filter(|_| self.knows_values);
+        [
+            chance.map(|(_, chance)| -chance.max(f32::MIN_POSITIVE).ln()),
+            score.map(|score| 2.0 * (value.win_probability() - score.win_probability()).abs()),
+        ]
     }
 }

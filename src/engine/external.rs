@@ -6,15 +6,14 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::{Answer, Player, Turn};
+use crate::chess::Clock;
 use crate::stockfish::{Budget, Engine, Launcher};
-
-/// More games than threads, so that a short search does not leave its thread idle.
-const GAMES_PER_THREAD: usize = 3;
 
 pub struct ExternalPlayer {
     name: String,
     launcher: Launcher,
-    budget: Budget,
+    /// On a clock it needs none.
+    budget: Option<Budget>,
     idle: Vec<Engine>,
     /// By game.
     playing: HashMap<u64, Engine>,
@@ -22,33 +21,33 @@ pub struct ExternalPlayer {
 
 impl ExternalPlayer {
     /// Starts one process at once, so that a wrong program or option fails before any game.
-    /// `strength` describes the options.
-    pub fn start(launcher: Launcher, budget: Budget, strength: Option<String>) -> Result<Self> {
+    /// `settings` describe its setup.
+    pub fn start(
+        launcher: Launcher,
+        budget: Option<Budget>,
+        mut settings: Vec<String>,
+    ) -> Result<Self> {
         let engine = Engine::start(launcher.clone())?;
-        let settings: Vec<String> = strength.into_iter().chain([budget.to_string()]).collect();
+        settings.push(budget.map_or("on the clock".into(), |budget| budget.to_string()));
         let name = format!("{} ({})", engine.name(), settings.join(", "));
         Ok(Self { name, launcher, budget, idle: vec![engine], playing: HashMap::new() })
     }
-}
 
-impl Player for ExternalPlayer {
-    fn name(&self) -> String {
-        self.name.clone()
-    }
-
-    fn capacity(&self) -> usize {
-        GAMES_PER_THREAD * rayon::current_num_threads()
-    }
-
-    fn choose(&mut self, turns: &[Turn]) -> Result<Vec<Answer>> {
-        let assign = |turn: &Turn| match self.playing.remove(&turn.id) {
+    /// Each game's process, and whether it is new to the game.
+    fn assign(&mut self, id: u64) -> (Option<Engine>, bool) {
+        match self.playing.remove(&id) {
             Some(engine) => (Some(engine), false),
             None => (self.idle.pop(), true),
-        };
-        let engines: Vec<(Option<Engine>, bool)> = turns.iter().map(assign).collect();
+        }
+    }
+
+    fn ask(&mut self, turns: &[Turn], clock: Option<&Clock>) -> Result<Vec<Answer>> {
+        let engines: Vec<_> = turns.iter().map(|turn| self.assign(turn.id)).collect();
         let ask = |(turn, (engine, is_new_game)): (&Turn, (Option<Engine>, bool))| {
             let mut engine = engine.map_or_else(|| Engine::start(self.launcher.clone()), Ok)?;
-            let answer = match engine.best_move(turn.game, self.budget, is_new_game) {
+            let ready = if is_new_game { engine.new_game() } else { Ok(()) };
+            let answer = match ready.and_then(|()| engine.best_move(turn.game, self.budget, clock))
+            {
                 Ok(found) => found.map_or(Answer::Illegal, Answer::Move),
                 Err(error) => Answer::Failed(error),
             };
@@ -58,6 +57,33 @@ impl Player for ExternalPlayer {
         let (engines, answers): (Vec<_>, Vec<_>) = asked.collect::<Result<_>>()?;
         self.playing.extend(engines);
         Ok(answers)
+    }
+}
+
+impl Player for ExternalPlayer {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn capacity(&self) -> usize {
+        // A process may take hundreds of megabytes.
+        rayon::current_num_threads()
+    }
+
+    fn choose(&mut self, turns: &[Turn]) -> Result<Vec<Answer>> {
+        self.ask(turns, None)
+    }
+
+    fn prepare(&mut self, id: u64) -> Result<()> {
+        let mut engine =
+            self.assign(id).0.map_or_else(|| Engine::start(self.launcher.clone()), Ok)?;
+        engine.new_game()?;
+        self.playing.insert(id, engine);
+        Ok(())
+    }
+
+    fn choose_in_time(&mut self, turn: Turn, clock: &Clock) -> Result<Answer> {
+        Ok(self.ask(&[turn], Some(clock))?.remove(0))
     }
 
     fn forget(&mut self, id: u64) {

@@ -21,13 +21,13 @@ use shakmaty::{Color, Move, Position};
 pub use doubt::doubted;
 pub use evaluator::{Evaluation, Evaluator};
 pub use neural::{NeuralPlayer, Opinion, PATIENCE};
-pub use options::{Level, Search, SearchOptions};
+pub use options::{Choices, Level, Search, SearchOptions, parse_temperature};
 pub use search::{Findings, Line, Task, Watcher};
 pub use spec::{LADDER_NODES, PlayerSpec, Resources, Strength};
 pub use tablebase::Tablebase;
 pub use teacher::NetworkTeacher;
 
-use crate::chess::{Ending, Game};
+use crate::chess::{Clock, Ending, Game};
 use crate::support::random::generator;
 
 /// A game in which a player is to move. It has a legal move.
@@ -73,6 +73,21 @@ pub trait Player: Send {
     /// An answer for each turn.
     fn choose(&mut self, turns: &[Turn]) -> Result<Vec<Answer>>;
 
+    /// Lets it get ready for a game before its clock starts.
+    fn prepare(&mut self, _id: u64) -> Result<()> {
+        Ok(())
+    }
+
+    /// An answer for a turn on the clock. A player of fixed effort takes no notice of that.
+    fn choose_in_time(&mut self, turn: Turn, _clock: &Clock) -> Result<Answer> {
+        Ok(self.choose(&[turn])?.remove(0))
+    }
+
+    /// Changes whenever its weights do, if it has any.
+    fn fingerprint(&self) -> Option<u64> {
+        self.network().map(|network| network.fingerprint)
+    }
+
     /// Tells it that a game is over.
     fn forget(&mut self, _id: u64) {}
 
@@ -96,7 +111,8 @@ impl Player for RandomPlayer {
     }
 
     fn capacity(&self) -> usize {
-        usize::MAX
+        // No limit of its own, but every game in progress takes memory.
+        256
     }
 
     fn choose(&mut self, turns: &[Turn]) -> Result<Vec<Answer>> {

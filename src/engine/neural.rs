@@ -1,7 +1,7 @@
 //! A player made of a network and a search.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::hash_map::{Entry, HashMap};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -9,9 +9,10 @@ use shakmaty::{Move, Position};
 
 use super::search::{Oracle, Tree, run_together, search};
 use super::{
-    Answer, Evaluation, Evaluator, Findings, Player, Search, SearchOptions, Task, Turn, Watcher,
+    Answer, Choices, Evaluation, Evaluator, Findings, Player, Search, SearchOptions, Task, Turn,
+    Watcher,
 };
-use crate::chess::{Game, has_legal_move, parse_fen, uci};
+use crate::chess::{Clock, Game, has_legal_move, parse_fen, uci};
 use crate::model::{Checkpoint, ModelConfig};
 use crate::ops::Compute;
 
@@ -19,6 +20,8 @@ use crate::ops::Compute;
 pub const PATIENCE: Duration = Duration::from_secs(3);
 /// Enough games to fill every batch.
 const CAPACITY: usize = 256;
+/// What a move on the clock may take beyond its search.
+const OVERHEAD: Duration = Duration::from_millis(10);
 
 /// A chosen move, what the network said about the position itself, and what the search found.
 #[derive(Clone, Debug, Default)]
@@ -40,10 +43,19 @@ impl Opinion {
 pub struct NeuralPlayer {
     model_name: String,
     evaluator: Arc<Evaluator>,
+    precisions: Option<Arc<Precisions>>,
     options: SearchOptions,
     patience: Option<Duration>,
     /// By game.
     trees: HashMap<u64, Tree>,
+}
+
+/// An automatic precision is exact for one pass and quick for a search, so one network may need
+/// two evaluators. Each is made when it is first wanted.
+struct Precisions {
+    compute: Compute,
+    /// By the name of what they compute on.
+    evaluators: Mutex<HashMap<String, Arc<Evaluator>>>,
 }
 
 impl Watcher for Instant {
@@ -55,12 +67,44 @@ impl Watcher for Instant {
 impl NeuralPlayer {
     /// `model` is `builtin`, a checkpoint or run folder, or `hf:OWNER/NAME`.
     pub fn open(model: &str, options: SearchOptions, compute: &Compute) -> Result<Self> {
+        Self::of(model, Checkpoint::open(model)?, options, compute)
+    }
+
+    /// Like `open`, with a user's `choices` laid over `defaults`. A model that imitates someone
+    /// has its own defaults, in place of a search or a level.
+    pub fn chosen(
+        model: &str,
+        choices: Choices,
+        defaults: SearchOptions,
+        compute: &Compute,
+    ) -> Result<Self> {
         let checkpoint = Checkpoint::open(model)?;
-        let compute = match options.search {
-            Search::None => compute.clone(),
-            _ => Self::quickest_for(&checkpoint.config, compute),
+        let imitates = checkpoint.imitates && choices.is_open() && defaults != Default::default();
+        let defaults = if imitates {
+            SearchOptions { temperature: 1.0, ..Default::default() }
+        } else {
+            defaults
         };
-        Ok(Self::new(model, Evaluator::new(checkpoint, &compute)?, options))
+        Self::of(model, checkpoint, choices.resolve(defaults)?, compute)
+    }
+
+    fn of(
+        name: &str,
+        checkpoint: Checkpoint,
+        options: SearchOptions,
+        compute: &Compute,
+    ) -> Result<Self> {
+        let settled = Self::compute_for(options.search, &checkpoint.config, compute);
+        let player = Self::new(name, Evaluator::new(checkpoint, &settled)?, options);
+        let evaluators = Mutex::new([(settled.to_string(), Arc::clone(&player.evaluator))].into());
+        Ok(Self {
+            precisions: Some(Precisions { compute: compute.clone(), evaluators }.into()),
+            ..player
+        })
+    }
+
+    fn compute_for(search: Search, model: &ModelConfig, compute: &Compute) -> Compute {
+        if search == Search::None { compute.clone() } else { Self::quickest_for(model, compute) }
     }
 
     /// Settles an automatic precision for work that waits on many evaluations.
@@ -74,13 +118,36 @@ impl NeuralPlayer {
 
     pub fn new(name: &str, evaluator: Evaluator, options: SearchOptions) -> Self {
         let (model_name, evaluator) = (name.to_owned(), Arc::new(evaluator));
-        Self { model_name, evaluator, options, patience: None, trees: HashMap::new() }
+        Self {
+            model_name,
+            evaluator,
+            precisions: None,
+            options,
+            patience: None,
+            trees: HashMap::new(),
+        }
     }
 
     /// Another player on the same weights.
-    pub fn with_options(&self, options: SearchOptions) -> Self {
-        let (model_name, evaluator) = (self.model_name.clone(), Arc::clone(&self.evaluator));
-        Self { model_name, evaluator, options, patience: self.patience, trees: HashMap::new() }
+    pub fn with_options(&self, options: SearchOptions) -> Result<Self> {
+        let mut evaluator = Arc::clone(&self.evaluator);
+        if let Some(Precisions { compute, evaluators }) = self.precisions.as_deref() {
+            let compute = Self::compute_for(options.search, &evaluator.config, compute);
+            let mut evaluators = evaluators.lock().expect("nothing panics while loading");
+            evaluator = Arc::clone(match evaluators.entry(compute.to_string()) {
+                Entry::Occupied(made) => made.into_mut(),
+                Entry::Vacant(room) => room.insert(evaluator.on(&compute)?.into()),
+            });
+        }
+        let (model_name, precisions) = (self.model_name.clone(), self.precisions.clone());
+        Ok(Self {
+            model_name,
+            evaluator,
+            precisions,
+            options,
+            patience: self.patience,
+            trees: HashMap::new(),
+        })
     }
 
     /// Cuts each search short after this time, as a person who waits for a large model wants.
@@ -163,6 +230,15 @@ impl Player for NeuralPlayer {
         let opinions = self.think_on(turns, &mut trees)?.into_iter();
         self.trees.extend(turns.iter().map(|turn| turn.id).zip(trees));
         Ok(opinions.map(|opinion| opinion.choice.map_or(Answer::Illegal, Answer::Move)).collect())
+    }
+
+    fn choose_in_time(&mut self, turn: Turn, clock: &Clock) -> Result<Answer> {
+        let position = turn.game.position();
+        let deadline = Instant::now() + clock.allowance(position.turn(), OVERHEAD, None);
+        let most = if position.legal_moves().len() == 1 { 1 } else { usize::MAX };
+        let options = SearchOptions { nodes: self.options.nodes.or(Some(most)), ..self.options };
+        let opinion = self.solve(Task { watcher: Some(&deadline), ..Task::new(turn, options) })?;
+        Ok(opinion.choice.map_or(Answer::Illegal, Answer::Move))
     }
 
     fn forget(&mut self, id: u64) {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Search {
@@ -67,6 +67,56 @@ impl SearchOptions {
     pub fn level(self) -> Option<Level> {
         Level::ALL.into_iter().find(|level| level.options() == self)
     }
+}
+
+/// What a user has said of a search, whether as options or in a player's name.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Choices {
+    pub level: Option<Level>,
+    pub search: Option<Search>,
+    pub nodes: Option<usize>,
+    pub depth: Option<usize>,
+    pub top_k: Option<usize>,
+    pub decay: Option<f64>,
+    pub temperature: Option<f64>,
+    pub raw: bool,
+}
+
+impl Choices {
+    /// Whether they say how far to search.
+    pub fn has_budget(self) -> bool {
+        self.nodes.is_some() || self.depth.is_some()
+    }
+
+    /// Whether they leave it open if there is to be a search at all.
+    pub fn is_open(self) -> bool {
+        self.level.is_none() && self.search.is_none() && !self.has_budget()
+    }
+
+    /// The level's options or else `defaults`, with the rest laid over them. A choice that the
+    /// search would not read is refused.
+    pub fn resolve(self, defaults: SearchOptions) -> Result<SearchOptions> {
+        let Self { nodes, depth, top_k, decay, raw, .. } = self;
+        let base = self.level.map_or(defaults, Level::options);
+        let implied = (base.search == Search::None && self.has_budget()).then_some(Search::Mcts);
+        let search = self.search.or(implied).unwrap_or(base.search);
+        for (name, is_idle) in [
+            ("nodes", nodes.is_some() && search == Search::None),
+            ("depth", depth.is_some() && matches!(search, Search::None | Search::Value)),
+            ("decay", decay.is_some() && search != Search::Beam),
+        ] {
+            ensure!(!is_idle, "the search `{}` takes no {name}", search.name());
+        }
+        // A default budget is meant for its own search, and gives way to a depth.
+        let nodes = nodes.or(base.nodes.filter(|_| search == base.search && depth.is_none()));
+        let temperature = self.temperature.unwrap_or(base.temperature);
+        Ok(SearchOptions { search, nodes, depth, top_k, decay, temperature, raw })
+    }
+}
+
+pub fn parse_temperature(text: &str) -> Result<f64> {
+    let number = text.parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0);
+    number.context("a temperature is a number from 0 up")
 }
 
 impl fmt::Display for SearchOptions {

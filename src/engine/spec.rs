@@ -8,10 +8,12 @@ use anyhow::{Context, Result, bail, ensure};
 use super::careless::CarelessPlayer;
 use super::classic::{self, ClassicPlayer};
 use super::external::ExternalPlayer;
-use super::{Level, NeuralPlayer, Player, RandomPlayer, SearchOptions};
+use super::{
+    Choices, Level, NeuralPlayer, Player, RandomPlayer, Search, SearchOptions, parse_temperature,
+};
 use crate::model::Checkpoint;
 use crate::ops::Compute;
-use crate::stockfish::{Budget, Launcher, locate};
+use crate::stockfish::{Budget, Launcher, Setup, locate};
 
 /// An engine's nodes a move unless told otherwise. A skill level grows stronger with nodes, so
 /// its rating holds at this budget alone.
@@ -26,10 +28,11 @@ pub enum PlayerSpec {
         program: Option<PathBuf>,
         strength: Strength,
         budget: Option<Budget>,
+        setup: Setup,
     },
     Model {
         source: String,
-        options: SearchOptions,
+        choices: Choices,
     },
     /// Another player, with a share of its moves made at random.
     Careless {
@@ -50,6 +53,15 @@ pub struct Resources<'a> {
     pub compute: &'a Compute,
     /// Where Stockfish is, if the user said.
     pub stockfish: Option<&'a Path>,
+    /// The games are on a clock, which takes the place of default budgets.
+    pub is_timed: bool,
+}
+
+impl Resources<'_> {
+    /// How a network plays in a match unless told otherwise.
+    pub fn default_search(&self) -> SearchOptions {
+        SearchOptions::of(if self.is_timed { Search::Mcts } else { Search::None })
+    }
 }
 
 impl PlayerSpec {
@@ -61,10 +73,13 @@ impl PlayerSpec {
                 player: player.start(resources)?,
                 random_share: *random_share,
             }),
-            Self::Model { source, options } => {
-                Box::new(NeuralPlayer::open(source, *options, resources.compute)?)
-            }
-            Self::Engine { program, strength, budget } => {
+            Self::Model { source, choices } => Box::new(NeuralPlayer::chosen(
+                source,
+                *choices,
+                resources.default_search(),
+                resources.compute,
+            )?),
+            Self::Engine { program, strength, budget, setup } => {
                 let (options, described) = match strength {
                     Strength::Full => (Vec::new(), None),
                     Strength::Skill(level) => {
@@ -78,9 +93,13 @@ impl PlayerSpec {
                         (options, Some(format!("UCI_Elo {elo}")))
                     }
                 };
+                let settings = described.into_iter().chain(setup.described()).collect();
+                let mut setup = setup.clone();
+                setup.options.extend(options.into_iter().map(|(name, value)| (name.into(), value)));
                 let program = locate(program.as_deref().or(resources.stockfish))?;
-                let budget = budget.unwrap_or(Budget::Nodes(LADDER_NODES));
-                Box::new(ExternalPlayer::start(Launcher { program, options }, budget, described)?)
+                let budget =
+                    budget.or((!resources.is_timed).then_some(Budget::Nodes(LADDER_NODES)));
+                Box::new(ExternalPlayer::start(Launcher { program, setup }, budget, settings)?)
             }
         })
     }
@@ -109,10 +128,11 @@ impl FromStr for PlayerSpec {
             "uci" => parse_engine(Some(path.context("expected uci:PATH")?.into()), settings)?,
             "model" => Self::Model {
                 source: path.unwrap_or(Checkpoint::BUILT_IN).to_owned(),
-                options: parse_search(settings)?,
+                choices: parse_search(settings)?,
             },
+            _ if is_a_model(text) => return format!("model:{text}").parse(),
             _ => bail!(
-                "a player is random, classic:depth=3, stockfish:skill=4, stockfish:elo=1500, \
+                "a player is a run folder, random, classic:depth=3, stockfish:skill=4, stockfish:elo=1500, \
                  stockfish:depth=1, uci:PATH or model:M,search=mcts,nodes=400"
             ),
         };
@@ -121,6 +141,14 @@ impl FromStr for PlayerSpec {
         let random_share = random_share.context("random takes a share from 0 to 1")?;
         Ok(Self::Careless { player: Box::new(player), random_share })
     }
+}
+
+/// Whether a name without `model:` begins with a model.
+fn is_a_model(name: &str) -> bool {
+    let source = name.split(',').next().unwrap_or_default().trim();
+    source == Checkpoint::BUILT_IN
+        || source.starts_with("hf:")
+        || Checkpoint::is_in(Path::new(source))
 }
 
 /// Splits `key=value` parts.
@@ -137,14 +165,19 @@ fn number<T: FromStr + PartialOrd + From<u8>>(key: &str, value: &str, least: u8)
 }
 
 fn parse_engine(program: Option<PathBuf>, settings: Vec<(String, &str)>) -> Result<PlayerSpec> {
-    let (mut strengths, mut budgets) = (Vec::new(), Vec::new());
+    let (mut strengths, mut budgets, mut setup) = (Vec::new(), Vec::new(), Setup::default());
     for (key, value) in settings {
+        ensure!(!value.contains(char::is_control), "{key} must be one line");
         match key.as_str() {
             "skill" => strengths.push(Strength::Skill(number(&key, value, 0)?)),
             "elo" => strengths.push(Strength::Elo(number(&key, value, 0)?)),
             "depth" => budgets.push(Budget::Depth(number(&key, value, 1)?)),
             "nodes" => budgets.push(Budget::Nodes(number(&key, value, 1)?)),
-            _ => bail!("an engine takes skill, elo, depth and nodes, not {key}"),
+            "arg" => setup.arguments.push(value.into()),
+            _ if let Some(name) = key.strip_prefix("option.") => {
+                setup.options.push((name.into(), value.into()))
+            }
+            _ => bail!("an engine takes skill, elo, depth, nodes, arg and option.NAME, not {key}"),
         }
     }
     ensure!(
@@ -152,7 +185,7 @@ fn parse_engine(program: Option<PathBuf>, settings: Vec<(String, &str)>) -> Resu
         "give one of skill and elo, and one of depth and nodes"
     );
     let strength = strengths.pop().unwrap_or(Strength::Full);
-    Ok(PlayerSpec::Engine { program, strength, budget: budgets.pop() })
+    Ok(PlayerSpec::Engine { program, strength, budget: budgets.pop(), setup })
 }
 
 /// The level among the settings, which the others then override.
@@ -164,19 +197,13 @@ fn level(settings: &mut Vec<(String, &str)>) -> Result<Option<Level>> {
         .transpose()
 }
 
-fn temperature(value: &str) -> Result<f64> {
-    let temperature: f64 = number("temperature", value, 0)?;
-    ensure!(temperature.is_finite(), "temperature must be finite");
-    Ok(temperature)
-}
-
 fn parse_classic(mut settings: Vec<(String, &str)>) -> Result<classic::Options> {
     let plain = classic::Options { temperature: 0.0, ..classic::Options::at(Level::Hard) };
     let mut options = level(&mut settings)?.map_or(plain, classic::Options::at);
     for (key, value) in settings {
         match key.as_str() {
             "depth" => options.depth = number(&key, value, 1)?,
-            "temperature" => options.temperature = temperature(value)?,
+            "temperature" => options.temperature = parse_temperature(value)?,
             "learning" if !value.is_empty() => options.learning = Some(value.into()),
             _ => bail!("classic takes level, depth, temperature and learning=FILE, not {key}"),
         }
@@ -189,29 +216,29 @@ fn parse_classic(mut settings: Vec<(String, &str)>) -> Result<classic::Options> 
     Ok(options)
 }
 
-fn parse_search(mut settings: Vec<(String, &str)>) -> Result<SearchOptions> {
-    let mut options = level(&mut settings)?.map(Level::options).unwrap_or_default();
+fn parse_search(mut settings: Vec<(String, &str)>) -> Result<Choices> {
+    let mut options = Choices { level: level(&mut settings)?, ..Choices::default() };
     for (key, value) in settings {
         match (key.replace('-', "_").as_str(), value) {
-            ("search", _) => options.search = value.parse()?,
+            ("search", _) => options.search = Some(value.parse()?),
             ("nodes", _) => options.nodes = Some(number(&key, value, 1)?),
             ("depth", _) => options.depth = Some(number(&key, value, 1)?),
             ("top_k", _) => options.top_k = Some(number(&key, value, 1)?),
             ("decay", _) => options.decay = Some(number(&key, value, 0)?),
-            ("temperature", _) => options.temperature = temperature(value)?,
+            ("temperature", _) => options.temperature = Some(parse_temperature(value)?),
             ("raw", "" | "true" | "false") => options.raw = value != "false",
             _ => bail!(
                 "a model takes level, search, nodes, depth, top_k, decay, temperature and raw, not {key}={value}"
             ),
         }
     }
-    Ok(options)
+    ensure!(options.decay <= Some(1.0), "decay takes a share from 0 to 1");
+    options.resolve(SearchOptions::default()).map(|_| options)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::Search;
 
     #[test]
     fn names_become_players() {
@@ -219,11 +246,12 @@ mod tests {
             program: program.map(Into::into),
             strength,
             budget,
+            setup: Setup::default(),
         };
-        let options = SearchOptions {
-            search: Search::Value,
+        let options = Choices {
+            search: Some(Search::Value),
             nodes: Some(9),
-            temperature: 0.5,
+            temperature: Some(0.5),
             raw: true,
             ..Default::default()
         };
@@ -237,12 +265,12 @@ mod tests {
                 "model:search=mcts",
                 PlayerSpec::Model {
                     source: "builtin".into(),
-                    options: SearchOptions::of(Search::Mcts),
+                    choices: Choices { search: Some(Search::Mcts), ..Choices::default() },
                 },
             ),
             (
                 "model:hf:a/b,search=value,nodes=9,temperature=0.5,raw",
-                PlayerSpec::Model { source: "hf:a/b".into(), options },
+                PlayerSpec::Model { source: "hf:a/b".into(), choices: options },
             ),
         ] {
             assert_eq!(text.parse::<PlayerSpec>().unwrap(), expected);

@@ -27,6 +27,25 @@ impl Tablebase {
     /// The mover's result with best play (1, 0 or -1) and the moves that keep it, if the tables
     /// hold the position. A win has one such move, which also makes progress.
     pub fn probe(&self, position: &Chess) -> Option<(f32, Vec<Move>)> {
+        self.probe_with_distances(position).or_else(|| self.probe_results(position))
+    }
+
+    /// By the WDL files alone. They do not say which move makes progress, so a win is left to the
+    /// search, unless a capture or a pawn's move keeps it.
+    fn probe_results(&self, position: &Chess) -> Option<(f32, Vec<Move>)> {
+        use shakmaty_syzygy::Wdl::*;
+        let mut results = Vec::new();
+        for legal in position.legal_moves() {
+            let result =
+                -self.0.probe_wdl_after_zeroing(&position.clone().play(legal).ok()?).ok()?;
+            results.push(((result, result == Win && legal.is_zeroing()), legal));
+        }
+        let best = results.iter().map(|&(rank, _)| rank).max()?;
+        let moves = results.into_iter().filter(|&(rank, _)| rank == best).map(|(_, legal)| legal);
+        Some((f32::from(best.0 == Win) - f32::from(best.0 == Loss), moves.collect()))
+    }
+
+    fn probe_with_distances(&self, position: &Chess) -> Option<(f32, Vec<Move>)> {
         use shakmaty_syzygy::AmbiguousWdl::*;
         let verdict = self.0.probe_wdl(position).ok()?;
         if verdict != Draw {

@@ -28,8 +28,17 @@ impl LabelFile {
     pub fn open(path: &Path, mut visit: impl FnMut(Annotation) -> Result<()>) -> Result<Self> {
         let is_file = path != "-" && (path.is_file() || !path.exists());
         ensure!(is_file, "{} is not a file, and labels need one to resume from", path.display());
+        let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let is_promised = ["gz", "bz2", "xz", "zip", "parquet", "csv", "pgn"]
+            .iter()
+            .any(|other| ending == *other);
+        ensure!(
+            !is_promised,
+            "labels are written as .jsonl or .jsonl.zst, not as {}",
+            path.display()
+        );
         let file = files::open_exclusively(path)?;
-        let compressed = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("zst"));
+        let compressed = ending == "zst";
         let mut reader = BufReader::new(&file);
         let whole = if compressed {
             read_frames(&mut reader, &mut visit)
@@ -130,6 +139,11 @@ fn read_frames(
         let lines = text.number() as usize;
         match checked {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof && lines <= FRAME_LABELS => {
+                // With no whole frame before it, nothing shows that it held labels.
+                ensure!(
+                    start > 0,
+                    "it is cut short, and holds no label; delete it, or choose another output"
+                );
                 return Ok(whole);
             }
             checked => checked.with_context(|| format!("it is damaged after byte {start}"))?,

@@ -19,13 +19,15 @@ pub struct Annotation {
     pub depth: Option<u32>,
     /// The engine or network, and its settings.
     pub teacher: Option<String>,
+    /// The `I/N` of `annotate --part`, if it was not the whole.
+    pub part: Option<String>,
     /// What a test set says of its moves.
     pub grades: Grades,
 }
 
 impl From<Label> for Annotation {
     fn from(label: Label) -> Self {
-        Self { label, depth: None, teacher: None, grades: Grades::None }
+        Self { label, depth: None, teacher: None, part: None, grades: Grades::None }
     }
 }
 
@@ -54,6 +56,8 @@ struct Row<P> {
     depth: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     teacher: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    part: Option<Value>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -156,7 +160,8 @@ impl Annotation {
             policy,
             last_moves,
         };
-        Ok(Self { depth: row.depth, teacher: row.teacher, ..label.into() })
+        let part = row.part.and_then(|part| Some(part.as_str()?.to_owned()));
+        Ok(Self { depth: row.depth, teacher: row.teacher, part, ..label.into() })
     }
 
     /// The line, with its line end.
@@ -184,6 +189,7 @@ impl Annotation {
             last_moves: label.last_moves[0].map(|_| last_moves()),
             depth: self.depth,
             teacher: self.teacher.clone(),
+            part: self.part.clone().map(Value::from),
         };
         Ok(serde_json::to_string(&row)? + "\n")
     }

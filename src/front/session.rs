@@ -12,6 +12,8 @@ pub struct Session {
     game: Game,
     /// `None` is a person.
     seats: ByColor<Option<Box<dyn Player>>>,
+    /// What a person is called.
+    pub name: String,
     resigned: Option<Color>,
     id: u64,
     /// The players have been shown how this game ended. An undo does not let them learn twice.
@@ -26,7 +28,7 @@ impl Session {
     }
 
     pub fn between(game: Game, seats: ByColor<Option<Box<dyn Player>>>, seed: u64) -> Self {
-        Self { game, seats, resigned: None, id: seed, has_taught: false }
+        Self { game, seats, name: "You".into(), resigned: None, id: seed, has_taught: false }
     }
 
     pub fn game(&self) -> &Game {
@@ -48,7 +50,7 @@ impl Session {
     }
 
     pub fn name_of(&self, side: Color) -> String {
-        self.seats[side].as_ref().map_or("You".into(), |player| player.name())
+        self.seats[side].as_ref().map_or(self.name.clone(), |player| player.name())
     }
 
     pub fn ending(&self) -> Option<Ending> {

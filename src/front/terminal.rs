@@ -98,6 +98,7 @@ impl Screen {
 
     /// Lets the opponent move if it may, and shows the result.
     fn advance(&mut self, message: &str) -> Result<()> {
+        self.keep_up()?;
         if Term::stdout().is_term() {
             self.draw(&[])?;
         }
@@ -111,6 +112,7 @@ impl Screen {
                 style(san(&game.positions()[ply], game.moves()[ply])).bold()
             ));
         }
+        self.keep_up()?;
         match self.session.ending() {
             Some(ending) => {
                 lines.push(style(format!("{ending}. {}", ending.result())).bold().to_string());
@@ -223,12 +225,25 @@ impl Screen {
         Ok(path.to_owned())
     }
 
+    fn is_untouched(&self) -> bool {
+        self.session.game().moves().is_empty() && self.session.ending().is_none()
+    }
+
+    /// Keeps the file at the present move, since the program may end at any moment.
+    fn keep_up(&mut self) -> Result<()> {
+        let is_wanted = !self.is_untouched() || self.saved.is_some();
+        let is_due = is_wanted && self.pgn.as_ref().is_some_and(PgnFile::is_revisable);
+        if is_due { self.add_to_pgn() } else { Ok(()) }
+    }
+
     /// Saves a game that is being left, if anything happened in it.
     fn keep_game(&mut self) -> Result<()> {
-        let is_untouched =
-            self.session.game().moves().is_empty() && self.session.ending().is_none();
-        if !is_untouched {
+        if !self.is_untouched() {
             self.add_to_pgn()?;
+        } else if let Some(file) =
+            self.pgn.as_mut().filter(|file| self.saved.is_some() && file.is_revisable())
+        {
+            file.retract()?;
         }
         self.saved = None;
         Ok(())
@@ -237,6 +252,9 @@ impl Screen {
     fn add_to_pgn(&mut self) -> Result<()> {
         let state = self.state();
         if let Some(file) = self.pgn.as_mut().filter(|_| self.saved != state) {
+            if self.saved.take().is_some() && file.is_revisable() {
+                file.retract()?;
+            }
             self.session.save(file)?;
             self.saved = state;
         }

@@ -21,6 +21,16 @@ fn parameters(shapes: &[(usize, usize)]) -> (Layout, Vec<Node>) {
     (layout, nodes)
 }
 
+/// Prints past the test runner, which hides what a passing test says.
+fn tell(message: &str) {
+    std::io::Write::write_all(&mut std::io::stderr(), format!("{message}\n").as_bytes()).unwrap();
+}
+
+fn int8() -> Option<Compute> {
+    let compute = Compute::new(DeviceChoice::Cpu, Precision::Int8);
+    compute.inspect_err(|error| tell(&format!("int8 is NOT tested: {error}"))).ok()
+}
+
 /// Every set of kernels that this machine can run, with its tolerance.
 fn tuned_computes() -> Vec<(Compute, f32)> {
     use Precision::{Bf16, F16, F32, Tf32};
@@ -29,7 +39,13 @@ fn tuned_computes() -> Vec<(Compute, f32)> {
         let usable = [DeviceChoice::Cpu, DeviceChoice::Cuda(0)].into_iter().flat_map(on).flatten();
         let tolerance = |precision| if precision == F32 { F32_TOLERANCE } else { BF16_TOLERANCE };
         let all: Vec<_> = usable.map(|each| (each.clone(), tolerance(each.precision()))).collect();
-        eprintln!("testing {:?}", all.iter().map(|(each, _)| each.to_string()).collect::<Vec<_>>());
+        if cfg!(feature = "cuda") {
+            Compute::new(DeviceChoice::Cuda(0), F32).expect("the cuda feature is tested on a card");
+        }
+        tell(&format!(
+            "testing {:?}",
+            Vec::from_iter(all.iter().map(|(each, _)| each.to_string()))
+        ));
         all
     });
     ALL.clone()
@@ -112,7 +128,7 @@ fn linear() {
 
 #[test]
 fn linear_in_int8_is_close_and_the_same_for_a_row_among_any_others() {
-    let Ok(int8) = Compute::new(DeviceChoice::Cpu, Precision::Int8) else { return };
+    let Some(int8) = int8() else { return };
     for (rows, inputs, outputs) in [(2, 16, 16), (37, 160, 200), (9, 7, 45), (50, 1730, 64)] {
         let (layout, n) =
             parameters(&[(rows, inputs), (outputs, inputs), (1, outputs), (rows, outputs)]);
@@ -132,7 +148,7 @@ fn linear_in_int8_is_close_and_the_same_for_a_row_among_any_others() {
 
 #[test]
 fn the_gelu_of_int8_is_close_everywhere() {
-    let Ok(int8) = Compute::new(DeviceChoice::Cpu, Precision::Int8) else { return };
+    let Some(int8) = int8() else { return };
     let layout = Layout::default();
     let [exact, rough] = [Compute::REFERENCE, int8].map(|compute| {
         let mut graph = Graph::new(&layout, None);

@@ -5,5 +5,5 @@ mod process;
 mod protocol;
 
 pub use locate::locate;
-pub use process::{Engine, Launcher};
+pub use process::{Engine, Launcher, Setup};
 pub use protocol::{Analysis, Budget, parse_analysis, parse_option};

@@ -3,29 +3,54 @@
 use std::io::{BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use shakmaty::{Chess, Move};
+use shakmaty::{Chess, Move, Position};
 
-use super::protocol::{Analysis, Budget, parse_analysis, parse_option};
-use crate::chess::{Game, fen, parse_uci, uci};
+use super::protocol::{Analysis, Budget, clock_words, parse_analysis, parse_option};
+use crate::chess::{Clock, Game, fen, parse_uci, uci};
 use crate::formats::Lines;
 use crate::support::progress::warn;
 use crate::support::text::printable;
 
 const START_PATIENCE: Duration = Duration::from_secs(30);
 /// An engine that says more than this about one position is taken to have failed.
-const MAX_REPLY_LINES: usize = 1 << 20;
+const MAX_REPLY_BYTES: usize = 32 << 20;
+/// About what a line takes in memory beyond its text.
+const LINE_BYTES: usize = 64;
+/// How long past its time an engine is waited for.
+const CLOCK_PATIENCE: Duration = Duration::from_secs(10);
 const ATTEMPTS: usize = 3;
 
 /// How to start an engine.
 #[derive(Clone, Debug)]
 pub struct Launcher {
     pub program: PathBuf,
+    pub setup: Setup,
+}
+
+impl Launcher {
+    pub fn of(program: PathBuf) -> Self {
+        Self { program, setup: Setup::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Setup {
+    /// For its command line.
+    pub arguments: Vec<String>,
     /// UCI options by name, each checked against what the engine declares.
-    pub options: Vec<(&'static str, String)>,
+    pub options: Vec<(String, String)>,
+}
+
+impl Setup {
+    /// Its parts, for the name of an engine.
+    pub fn described(&self) -> impl Iterator<Item = String> {
+        let options = self.options.iter().map(|(name, value)| format!("{name}={value}"));
+        self.arguments.iter().cloned().chain(options)
+    }
 }
 
 /// An engine that outlives its processes.
@@ -53,19 +78,29 @@ impl Engine {
         self.ask(&request, budget.patience(lines), |output| parse_analysis(output, position, lines))
     }
 
+    /// Returns once the engine has forgotten its last game, and loaded whatever it needs.
+    pub fn new_game(&mut self) -> Result<()> {
+        self.ask("ucinewgame\nisready\n", START_PATIENCE, |_| Ok(()))
+    }
+
     /// The engine's move, or `None` if it answers with an illegal one. It keeps what it learned
     /// earlier in the game, as in any match: a weakened Stockfish is much weaker still without that.
     pub fn best_move(
         &mut self,
         game: &Game,
-        budget: Budget,
-        is_new_game: bool,
+        budget: Option<Budget>,
+        clock: Option<&Clock>,
     ) -> Result<Option<Move>> {
-        let mut request = String::from(if is_new_game { "ucinewgame\n" } else { "" });
-        request += &format!("position fen {} moves", fen(&game.positions()[0]));
+        let mut request = format!("position fen {} moves", fen(&game.positions()[0]));
         request.extend(game.moves().iter().map(|&played| format!(" {}", uci(played))));
-        request += &format!("\ngo {budget}\n");
-        self.ask(&request, budget.patience(1), |output| {
+        request += "\ngo";
+        request.extend(budget.map(|budget| format!(" {budget}")));
+        request.extend(clock.map(|clock| format!(" {}", clock_words(clock))));
+        let patience = match clock {
+            Some(clock) => clock.limit(game.position().turn()) + CLOCK_PATIENCE,
+            None => budget.map_or(START_PATIENCE, |budget| budget.patience(1)),
+        };
+        self.ask(&(request + "\n"), patience, |output| {
             let answer = output.last().and_then(|line| line.split_whitespace().nth(1));
             Ok(answer.and_then(|text| parse_uci(game.position(), text).ok()))
         })
@@ -107,14 +142,17 @@ impl Process {
     fn start(launcher: &Launcher) -> Result<(Self, String)> {
         let program = launcher.program.display();
         let mut command = Command::new(&launcher.program);
+        command.args(&launcher.setup.arguments);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         // Ctrl-C is ours to handle. The engine still ends with us, when its input closes.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let mut child = command.spawn().with_context(|| format!("cannot start {program}"))?;
         let input = child.stdin.take().expect("standard input is piped");
-        let replies = collect_replies(child.stdout.take().expect("standard output is piped"));
+        let (output, (sender, replies)) =
+            (child.stdout.take().expect("standard output is piped"), sync_channel(1));
         let mut process = Self { child, input, replies };
+        std::thread::Builder::new().spawn(|| collect_replies(output, sender))?;
 
         let greeting = process.exchange("uci\n", START_PATIENCE);
         let greeting = greeting.with_context(|| format!("{program} does not speak UCI"))?;
@@ -122,7 +160,7 @@ impl Process {
         let name = printable(name.unwrap_or(&program.to_string()));
         let declared: Vec<_> = greeting.iter().filter_map(|line| parse_option(line)).collect();
         let mut request = String::new();
-        for (option, value) in &launcher.options {
+        for (option, value) in &launcher.setup.options {
             // An engine ignores an unknown option or a value out of range without a word.
             let found = declared.iter().find(|(name, _)| name.eq_ignore_ascii_case(option));
             match found {
@@ -137,6 +175,7 @@ impl Process {
                 ),
                 Some((_, None)) => {}
             }
+            let option = found.map_or(option, |(declared, _)| declared);
             request += &format!("setoption name {option} value {value}\n");
         }
         process.exchange(&(request + "isready\n"), START_PATIENCE)?;
@@ -164,19 +203,16 @@ impl Drop for Process {
 }
 
 /// Gathers output into whole replies on a thread of its own, so that the caller can time out.
-fn collect_replies(output: ChildStdout) -> Receiver<Vec<String>> {
-    let (sender, replies) = channel();
-    std::thread::spawn(move || {
-        let (mut lines, mut reply) = (Lines::new(BufReader::new(output)), Vec::new());
-        while let Ok(Some(line)) = lines.next_line()
-            && reply.len() < MAX_REPLY_LINES
-        {
-            let is_last = ["uciok", "readyok", "bestmove"].iter().any(|end| line.starts_with(end));
-            reply.push(line);
-            if is_last && sender.send(std::mem::take(&mut reply)).is_err() {
-                break;
-            }
+fn collect_replies(output: ChildStdout, sender: SyncSender<Vec<String>>) {
+    let (mut lines, mut reply, mut bytes) = (Lines::new(BufReader::new(output)), Vec::new(), 0);
+    while let Ok(Some(line)) = lines.next_line()
+        && bytes < MAX_REPLY_BYTES
+    {
+        let is_last = ["uciok", "readyok", "bestmove"].iter().any(|end| line.starts_with(end));
+        bytes = if is_last { 0 } else { bytes + line.len() + LINE_BYTES };
+        reply.push(line);
+        if is_last && sender.send(std::mem::take(&mut reply)).is_err() {
+            break;
         }
-    });
-    replies
+    }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use shakmaty::{Chess, Move, Position};
 
-use crate::chess::{Score, parse_uci};
+use crate::chess::{Clock, Score, parse_uci};
 
 /// How far a search goes. Never a time, so that results do not depend on the computer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +38,18 @@ impl Budget {
     /// How long to wait before calling an engine hung: some fifty times what the search needs.
     pub(super) fn patience(self, lines: usize) -> Duration {
         Duration::from_secs_f64(10.0 + (self.nodes(lines) / 20_000.0).min(1e7))
+    }
+}
+
+/// A clock in the words of the `go` command.
+pub(super) fn clock_words(clock: &Clock) -> String {
+    match clock {
+        Clock::Move(time) => format!("movetime {}", time.as_millis()),
+        Clock::Game { left, increment } => {
+            let [white, black, more] =
+                [left.white, left.black, *increment].map(|time| time.as_millis());
+            format!("wtime {} btime {} winc {more} binc {more}", white.max(1), black.max(1))
+        }
     }
 }
 

@@ -67,3 +67,14 @@ pub fn read_text(path: &Path) -> Result<String> {
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
+
+/// Refuses an output that is one of the inputs, under any name.
+pub fn keep_apart(output: &Path, inputs: impl IntoIterator<Item: AsRef<Path>>) -> Result<()> {
+    // Opening a pipe to compare it would wait for its other end.
+    for input in inputs.into_iter().filter(|input| output.is_file() && input.as_ref().is_file()) {
+        if same_file::is_same_file(output, input).unwrap_or(false) {
+            bail!("{} is also an input; choose another output", output.display());
+        }
+    }
+    Ok(())
+}

@@ -32,6 +32,11 @@ pub fn count(number: u64) -> impl Display {
     HumanCount(number)
 }
 
+/// A number of things, as in `1 game` and `2,000 games`.
+pub fn counted(number: u64, thing: &str) -> String {
+    format!("{} {thing}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
 /// A duration such as `42s`, `3m 07s` or `5h 12m`.
 pub fn duration(seconds: f64) -> String {
     match seconds.round() as u64 {

@@ -113,7 +113,7 @@ fn earlier_work_is_never_mixed_or_overwritten() {
     assert!(
         sandbox.text("labels.jsonl").strip_prefix(&label).unwrap().starts_with("{\"fen\":\"k7/")
     );
-    sandbox.fail("annotate list.fen -o list.fen", "not a label");
+    sandbox.fail("annotate labels.jsonl -o list.fen", "not a label");
     assert_eq!(sandbox.text("list.fen"), MATE_IN_ONE);
 
     sandbox.write("mate.fen", "R5k1/5ppp/8/8/8/8/8/6K1 b - -");

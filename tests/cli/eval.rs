@@ -58,7 +58,7 @@ fn a_sequential_test_stops_as_soon_as_it_knows() {
         [("--opponent random", 20.0), ("--player random --opponent model", -10.0)]
     {
         let report = sandbox.json(&format!("eval {players} --sprt -10,20"));
-        assert_eq!((&report["sprt"]["accepted"], &report["games"]), (&json!(accepted), &json!(40)));
+        assert_eq!((&report["sprt"]["accepted"], &report["games"]), (&json!(accepted), &json!(80)));
     }
     sandbox.fail("eval --sprt 0,20", "exactly one --opponent");
 }
@@ -135,7 +135,8 @@ fn a_faulty_opponent_is_counted_and_the_match_goes_on() {
             name,
             &format!("while read -r line; do case $line in {cases} esac; done"),
         );
-        let command = format!("eval --opponent uci:./{name} --games 2 --pgn {name}.pgn --resume");
+        let command =
+            format!("eval --opponent uci:./{name} --games 2 --threads 1 --pgn {name}.pgn --resume");
         let (first, games) = (sandbox.json(&command), sandbox.read(&format!("{name}.pgn")));
         // The second time, all of it comes from the file.
         assert_eq!(sandbox.json(&command), first);
@@ -144,8 +145,10 @@ fn a_faulty_opponent_is_counted_and_the_match_goes_on() {
     };
     let illegal = play("illegal", "echo bestmove a1a1");
     assert!(illegal["opponent_fallbacks"].as_u64() > Some(2) && illegal["fallbacks"] == 0);
-    let crashing = play("crashing", "exit");
-    assert_eq!([&crashing["forfeits"], &crashing["wins"]], [2, 2]);
+    // It crashes at its first move, and at both further tries, and never again.
+    let crashing =
+        play("crashing", "echo >> tries; [ $(wc -l < tries) -gt 3 ] || exit; echo bestmove a1a1");
+    assert_eq!([&crashing["forfeits"], &crashing["wins"]], [1, 2]);
 }
 
 #[test]

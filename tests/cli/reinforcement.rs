@@ -2,11 +2,11 @@ use chessformer::chess::parse_fen;
 use chessformer::support::random::shuffled;
 use shakmaty::{Board, Piece, Position, Square};
 
-use crate::sandbox::{Sandbox, json_lines};
+use crate::sandbox::{MATE_IN_ONE, Sandbox, json_lines};
 use crate::train::{CHESSFORMER, CNN, MOVEFORMER, RESNET, SMALL_RUN, with_shards};
 
 const SHORT_ROUNDS: &str = "--set rl.games=8 --set rl.max_plies=40 --set rl.match_games=8 \
-                            --set rl.value_warmup=1 --set train.batch_size=64 --set train.checkpoint_every=10";
+                            --set train.batch_size=64 --set train.checkpoint_every=10";
 
 fn with_model(model: &str) -> Sandbox {
     let sandbox = with_shards();
@@ -17,25 +17,31 @@ fn with_model(model: &str) -> Sandbox {
 #[test]
 fn every_model_with_both_heads_learns_in_every_mode() {
     for (model, config, figure) in [
-        (MOVEFORMER, "rl --data shards", "kl_from_the_start"),
+        (MOVEFORMER, "rl --data shards --set rl.value_warmup=1", "kl_from_the_start"),
         (CHESSFORMER, "rl-original", "clip_share"),
-        (RESNET, "rl-search --set rl.nodes=4 --data shards", "entropy"),
+        (RESNET, "rl-search --set rl.nodes=32 --data shards", "entropy"),
         (MOVEFORMER, "rl-stockfish --set rl.depth=1", "top1"),
     ] {
         let sandbox = with_model(model);
+        // Every game is one move long, and only one of the 17 moves wins it.
+        sandbox.write("book.epd", MATE_IN_ONE);
         let report = sandbox.json(&format!(
-            "train-rl --config {config} {SHORT_ROUNDS} --model start -o run --set train.steps=25"
+            "train-rl --config {config} {SHORT_ROUNDS} --model start -o run --set train.steps=60 \
+             --set rl.book=book.epd --set rl.random_plies=0 --set rl.max_plies=1 --set rl.games=64 \
+             --set train.learning_rate=3e-3"
         ));
-        assert!(report["steps"] == 25 && report["elo"].is_f64(), "{report}");
+        assert!(report["steps"] == 60 && report["elo"].is_f64(), "{report}");
         let last = json_lines(&sandbox.text("run/metrics.jsonl")).pop().unwrap();
         assert!(
             last["train"][figure].is_f64() && last["train"]["gradient_norm"].as_f64() > Some(0.0),
             "{last}"
         );
-        assert!(
-            sandbox.read("run/latest/model.safetensors")
-                != sandbox.read("run/start/model.safetensors")
-        );
+        let [before, after] = ["start", "latest"].map(|model| {
+            sandbox.json(&format!("analyse --model run/{model} {MATE_IN_ONE}"))["policy"]["a1a8"]
+                .as_f64()
+                .unwrap()
+        });
+        assert!(before < 0.3 && after > 0.6, "{config}: from {before} to {after}");
         assert!(sandbox.text("run/report.html").contains("Elo over the start"));
     }
 }
@@ -45,7 +51,7 @@ fn a_killed_run_resumes_to_the_same_bytes() {
     let sandbox = with_model(MOVEFORMER);
     let command = |run: &str| {
         format!(
-            "train-rl --config rl {SHORT_ROUNDS} --set rl.pool_size=2 --data shards --set train.steps=150 -o {run}"
+            "train-rl --config rl {SHORT_ROUNDS} --set rl.value_warmup=1 --set rl.pool_size=2 --data shards --set train.steps=150 -o {run}"
         )
     };
     sandbox.json(&(command("whole") + " --model start --threads 1"));

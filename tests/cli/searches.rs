@@ -50,7 +50,7 @@ fn every_search_gives_legal_lines_within_its_budget_whatever_the_heads() {
             let options =
                 SearchOptions { nodes: Some(nodes), temperature: 0.5, ..SearchOptions::of(search) };
             for (game, opinion) in
-                games.iter().zip(player.with_options(options).think(&turns).unwrap())
+                games.iter().zip(player.with_options(options).unwrap().think(&turns).unwrap())
             {
                 // Without a policy head, the first move costs an evaluation for each legal one.
                 let least = if player.evaluator().has_policy_head {
@@ -90,7 +90,11 @@ fn a_missing_head_is_made_up_for() {
             depth: Some(2).filter(|_| search != Search::Mcts),
             ..SearchOptions::of(search)
         };
-        assert_eq!(choice(&policy_only.with_options(options), &hanging), "exd5", "{options}");
+        assert_eq!(
+            choice(&policy_only.with_options(options).unwrap(), &hanging),
+            "exd5",
+            "{options}"
+        );
     }
     assert_eq!(choice(&value_only, &game(MATE_IN_ONE, "")), "Ra8#");
     assert!(sandbox.json(&format!("analyse --model policy {MATE_IN_ONE}"))["value"].is_null());
@@ -106,6 +110,7 @@ fn the_deep_searches_prove_a_mate_that_the_network_knows_nothing_of() {
             SearchOptions { nodes: Some(3000), top_k: Some(50), ..SearchOptions::of(search) };
         let opinion = untrained(&sandbox)[0]
             .with_options(options)
+            .unwrap()
             .think(&[Turn { game: &game, id: 0 }])
             .unwrap()
             .remove(0);

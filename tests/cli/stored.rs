@@ -1,4 +1,4 @@
-//! Files written in version 1 of each format, which every later version must open. Never rewrite
+//! Files written in each version of each format, which every later version must open. Never rewrite
 //! them: add a folder for a new version.
 
 use std::path::Path;
@@ -37,6 +37,16 @@ fn stored_labels_and_shards_agree() {
 }
 
 #[test]
+fn stored_shards_keep_policies_ratings_and_last_moves() {
+    let sandbox = stored("2");
+    sandbox.json("tokenize labels.jsonl -o fresh --validation 0");
+    let [labels, _] = sandbox.shards("shards");
+    assert_eq!(labels[0].policy.len(), 20);
+    assert_eq!((labels[8].rating, labels[8].last_moves.iter().flatten().count()), (Some(1500), 2));
+    assert_eq!(sandbox.shards("fresh")[0], labels);
+}
+
+#[test]
 fn a_stored_run_resumes() {
     let report =
         version_1().json("train-sl --config run/run.toml -o run --resume --set train.steps=42");
@@ -64,7 +74,7 @@ fn assert_answers(sandbox: &Sandbox, model: &str, answers: &str) {
 fn a_stored_checkpoint_gives_its_stored_answers() {
     let sandbox = version_1();
     assert_answers(&sandbox, "run", "answers.jsonl");
-    for model in ["chessformer", "cnn", "resnet"] {
+    for model in ["outlook", "chessformer", "cnn", "resnet"] {
         assert_answers(&sandbox, model, &format!("{model}/answers.jsonl"));
     }
 }

@@ -2,19 +2,33 @@ use std::collections::HashSet;
 
 use chessformer::chess::{Label, fen, symmetric_key};
 use chessformer::data::{Loader, Source};
+use chessformer::formats::Annotation;
 use serde_json::json;
 
 use crate::sandbox::{Sandbox, write_games};
 
 #[test]
-fn no_game_and_no_position_stands_on_both_sides() {
+fn no_game_and_no_labelled_position_stands_on_both_sides() {
     let sandbox = Sandbox::new();
     write_games(&sandbox, "games.pgn", 80);
-    let report = sandbox.json("tokenize games.pgn -o shards --validation 0.3");
-    let sides = sandbox.shards("shards");
+    // Each label's mirror image is the same position, in no game.
+    sandbox.json("annotate games.pgn -o labels.jsonl --depth 1 --sample 0.1");
+    sandbox.json("tokenize labels.jsonl -o all --validation 0");
+    let [labels, _] = sandbox.shards("all");
+    let mirrored = labels
+        .iter()
+        .filter_map(Label::mirrored)
+        .map(|label| Annotation::from(Label { game: None, ..label }));
+    sandbox
+        .write("mirrored.jsonl", mirrored.map(|each| each.to_line().unwrap()).collect::<String>());
     let identities: [fn(&Label) -> u64; 2] =
-        [|label| label.game.unwrap(), |label| symmetric_key(&label.situation.position)];
-    for identity in identities {
+        [|label| symmetric_key(&label.situation.position), |label| label.game.unwrap()];
+    for (inputs, identity) in
+        ["labels.jsonl mirrored.jsonl", "games.pgn"].into_iter().zip(identities)
+    {
+        let report =
+            sandbox.json(&format!("tokenize {inputs} -o shards --validation 0.3 --overwrite"));
+        let sides = sandbox.shards("shards");
         let [train, validation] =
             sides.each_ref().map(|side| side.iter().map(identity).collect::<HashSet<_>>());
         assert!(
@@ -22,9 +36,11 @@ fn no_game_and_no_position_stands_on_both_sides() {
                 && train.len() > validation.len()
                 && train.is_disjoint(&validation)
         );
+        assert_eq!([&report["train"], &report["validation"]], [sides[0].len(), sides[1].len()]);
+        let dropped = &report["skipped"]["validation position that training also has"];
+        assert_eq!(dropped.as_u64() > Some(0), inputs != "games.pgn");
     }
-    assert_eq!([&report["train"], &report["validation"]], [sides[0].len(), sides[1].len()]);
-    assert!(report["skipped"]["validation position that training also has"].as_u64() > Some(0));
+    let sides = sandbox.shards("shards");
     // Played moves are kept however often their position recurs.
     let starts = sides[0].iter().filter(|label| label.situation.position == Default::default());
     assert!(starts.count() > 40);

@@ -60,17 +60,17 @@ fn every_architecture_learns_and_then_plays() {
 }
 
 #[test]
-fn eval_gives_the_losses_that_validation_does() {
-    let sandbox = with_shards();
+fn on_played_moves_eval_gives_the_losses_that_validation_does() {
+    let sandbox = Sandbox::new();
+    write_games(&sandbox, "games.pgn", 20);
+    sandbox.json("tokenize games.pgn -o shards --validation 0.3");
     let trained = sandbox.json(&format!(
-        "train-sl {CHESSFORMER} {SMALL_RUN} -o run --set train.steps=5 --precision f32"
+        "train-sl {MOVEFORMER} {SMALL_RUN} -o run --set train.steps=5 --precision f32"
     ));
     let measured = sandbox.json("eval positions shards --model run --raw");
-    for name in ["policy_loss", "value_loss", "invalid_loss", "top1"] {
-        assert!(
-            (trained[name].as_f64().unwrap() - measured[name].as_f64().unwrap()).abs() < 1e-4,
-            "{name}"
-        );
+    for name in ["policy_loss", "top1"] {
+        let [ours, theirs] = [&trained, &measured].map(|report| report[name].as_f64().unwrap());
+        assert!((ours - theirs).abs() < 1e-4, "{name}: {ours} {theirs}");
     }
 }
 
@@ -187,7 +187,7 @@ fn accumulation_does_not_change_the_step() {
 #[test]
 fn fine_tuning_starts_from_the_models_weights_and_shape() {
     let sandbox = with_shards();
-    let report = sandbox.json(&format!("train-sl {MOVEFORMER} {SMALL_RUN} -o run --model builtin --set train.steps=1 --set train.learning_rate=0"));
+    let report = sandbox.json(&format!("train-sl --config quickstart {SMALL_RUN} -o run --model builtin --set train.steps=1 --set train.learning_rate=0"));
     let analyse = |model: &str| sandbox.json(&format!("analyse --model {model} {MATE_IN_ONE}"));
     assert_eq!(analyse(report["checkpoint"].as_str().unwrap()), analyse("builtin"));
 }
@@ -210,11 +210,11 @@ fn a_run_that_goes_wrong_loses_nothing() {
         (format!("{longer} --data other"), "other data"),
         (
             format!("{longer} --set train.learning_rate=1e30"),
-            "not finite; run/latest still holds step 20",
+            "has exploded; run/latest still holds step 20",
         ),
         (
             format!("{longer} --set train.learning_rate=1e30 --set train.checkpoint_every=1"),
-            "not finite",
+            "has exploded",
         ),
     ] {
         sandbox.fail(&arguments, complaint);

@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
@@ -41,9 +42,33 @@ class SandboxTest(unittest.TestCase):
 
     def run_program(self, arguments):
         command = [PROGRAM, *arguments.split()]
-        return subprocess.run(
-            command, cwd=self.folder, env=self.environment, text=True, capture_output=True
+        options = {"text": True, "capture_output": True, "input": "", "timeout": 600}
+        return subprocess.run(command, cwd=self.folder, env=self.environment, **options)
+
+    def start(self, arguments, **options):
+        return subprocess.Popen(
+            [PROGRAM, *arguments.split()],
+            cwd=self.folder,
+            env=self.environment,
+            text=True,
+            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
         )
+
+    def wait_for(self, name, text=""):
+        """Returns once the file is there and holds the text."""
+        path, deadline = self.folder / name, time.monotonic() + 120
+        while not (path.exists() and text in path.read_text(errors="replace")):
+            self.assertLess(time.monotonic(), deadline, f"{name} never came")
+            time.sleep(0.005)
+
+    def write_engine(self, name, on_go, options=""):
+        """A shell script that speaks UCI, and notes its arguments and what it hears in `heard`."""
+        cases = f"uci) {options} echo uciok;; isready) echo readyok;; go*) {on_go};;"
+        (self.folder / name).write_text(
+            f'#!/bin/sh\necho "$@" >> heard\n'
+            f'while read -r line; do echo "$line" >> heard; case $line in {cases} esac; done\n'
+        )
+        (self.folder / name).chmod(0o755)
 
     def chessformer(self, arguments):
         """The lines of JSON from a command that must succeed."""

@@ -10,7 +10,7 @@ import zipfile
 from pathlib import Path
 
 import chess.pgn
-from sandbox import PROGRAM, SandboxTest, random_games
+from sandbox import SandboxTest, random_games
 
 KILLS = 20
 MEMORY_CAP = 1 << 30
@@ -36,13 +36,7 @@ class FaultTest(SandboxTest):
         self.chessformer("tokenize games.pgn -o shards --validation 0.1")
 
     def start(self, arguments, **options):
-        return subprocess.Popen(
-            [PROGRAM, "--json", *arguments.split()],
-            cwd=self.folder,
-            env=self.environment,
-            text=True,
-            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
-        )
+        return super().start(f"--json {arguments}", **options)
 
     def limited(self, arguments, limit, size, stdin=subprocess.DEVNULL):
         """What a command says as it fails under a limit."""

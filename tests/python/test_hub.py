@@ -26,7 +26,9 @@ class Hub(SandboxTest):
         subprocess.run(command, env=self.environment | quiet, check=True, capture_output=True)
 
     def publish(self, stored):
-        files = {file.name: file.read_bytes() for file in (ROOT / "tests/stored" / stored).iterdir()}
+        files = {
+            file.name: file.read_bytes() for file in (ROOT / "tests/stored" / stored).iterdir()
+        }
         self.hub.repositories["me/net"] = files
         return self.chessformer(f"{ANALYSE} {ROOT / 'tests/stored' / stored}")
 
@@ -59,7 +61,7 @@ class Hub(SandboxTest):
         newer = self.publish("pytorch")
         for methods in ["GET HEAD", "GET"]:
             self.hub.meddle = lambda it, methods=methods: (
-                ".bin" in it.path and it.command in methods and it.reply(b"No", 400)
+                ".pt" in it.path and it.command in methods and it.reply(b"No", 400)
             )
             self.assertIn("cannot download", self.refusal("hub pull me/net"))
             self.assertEqual(self.chessformer(f"{ANALYSE} hf:me/net"), expected)

@@ -1,13 +1,17 @@
 """`chessformer uci` with python-chess as its client, and the Python example."""
 
+import os
+import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import chess
 import chess.engine
+import chess.syzygy
 from chess.engine import Limit, Mate
-from sandbox import PROGRAM, ROOT, SandboxTest
+from sandbox import PROGRAM, ROOT, SandboxTest, random_games
 
 MATE_IN_ONE = "6k1/5ppp/8/8/8/8/8/R5K1 w - - 0 1"
 MATE_IN_TWO = "r5k1/5ppp/8/8/8/8/4RPPP/4R1K1 w - - 0 1"
@@ -33,6 +37,62 @@ class Uci(SandboxTest):
             heard += process.communicate(timeout=60)[0].splitlines()
         self.assertEqual(process.returncode, 0)
         return heard
+
+    def test_with_no_arguments_it_is_an_engine(self):
+        with chess.engine.SimpleEngine.popen_uci(PROGRAM, timeout=60) as engine:
+            self.assertIn("chessformer", engine.id["name"])
+
+    def test_a_guis_depth_or_mate_is_not_searched_to_the_end(self):
+        # Were it not cut short, each would go on until the hash is full: here for hours.
+        for go in ["go depth 24", "go mate 2"]:
+            with subprocess.Popen([PROGRAM, "uci"], stdin=-1, stdout=-1, text=True) as process:
+                self.addCleanup(process.kill)
+                said = process.communicate(f"setoption name Hash value 4096\n{go}\n", timeout=60)
+                self.assertIn("bestmove", said[0])
+
+    def test_rook_against_rook_is_a_likely_draw(self):
+        engine = self.engine()
+        engine.configure({"UCI_ShowWDL": True})
+        info = engine.analyse(chess.Board("8/8/4kr2/8/8/2RK4/8/8 w - - 0 1"), Limit(nodes=50))
+        self.assertGreater(info["wdl"].white().draws, 600)
+
+    def test_a_temperature_varies_the_moves(self):
+        engine, counts = self.engine("--search", "none"), []
+        for temperature in ["0", "3"]:
+            engine.configure({"Temperature": temperature})
+            plays = (engine.play(chess.Board(), Limit(nodes=1), game=n) for n in range(20))
+            counts.append(len({played.move for played in plays}))
+        self.assertTrue(counts[0] == 1 < counts[1], counts)
+
+    def test_the_precision_follows_the_search(self):
+        def scores(engine):
+            boards = (game.end().parent.board() for game in random_games(8))
+            return [engine.analyse(board, Limit(nodes=1), multipv=9) for board in boards]
+
+        switched = self.engine()
+        switched.configure({"Search": "none"})
+        found, expected = (
+            [(line["pv"], line["score"]) for lines in scores(engine) for line in lines]
+            for engine in [switched, self.engine("--search", "none")]
+        )
+        self.assertEqual(found, expected)
+
+    def test_real_syzygy_tables_are_used_with_or_without_distances(self):
+        tables = Path(os.environ["SYZYGY"])
+        fens = ["8/8/8/1k6/8/8/K5P1/8 w", "8/8/8/8/1k6/8/3KP3/8 w", "8/8/8/3k4/8/8/4P3/4K3 b"]
+        with chess.syzygy.open_tablebase(tables) as judge:
+            for pattern in ["*.rtbw", "*.rtbz"]:
+                for file in tables.glob(pattern):
+                    shutil.copy(file, self.folder)
+                engine = self.engine("--model", str(ROOT / "tests/stored/1/cnn"))
+                engine.configure({"SyzygyPath": str(self.folder)})
+                for fen in fens:
+                    before = chess.Board(fen)
+                    played = engine.play(before, Limit(nodes=2), info=chess.engine.INFO_ALL)
+                    after = before.copy()
+                    after.push(played.move)
+                    self.assertEqual(played.info["tbhits"], 1)
+                    self.assertEqual(judge.probe_wdl(before), -judge.probe_wdl(after))
 
     def test_it_takes_lichess_bots_options_and_plays_a_game_while_pondering(self):
         engine, board = self.engine(), chess.Board()

@@ -1,7 +1,10 @@
 //! The reports on matches and tournaments, in words.
 
 use crate::arena::{MatchResult, Verdict, ladder, matches, tournament};
-use crate::support::progress::count;
+use crate::support::progress::counted;
+
+const PARTIAL: &str =
+    "Partial: it was stopped, and counts its games up to the first unfinished one.";
 
 pub fn describe_matches(report: &matches::Report) -> Vec<String> {
     let mut lines = vec![report.player.clone()];
@@ -9,13 +12,15 @@ pub fn describe_matches(report: &matches::Report) -> Vec<String> {
     lines.extend(report.sprt.map(describe_verdict));
     if !report.relative {
         let rated = report.matches.iter().filter(|played| played.opponent_elo.is_some());
-        let games = count(rated.map(|played| played.results.games()).sum());
-        lines.push(format!("Rating {} from {games} games.", report.rating));
+        let games = counted(rated.map(|played| played.results.games()).sum(), "game");
+        lines.push(format!("Rating {} from {games}.", report.rating));
         lines.push(format!(
-            "The scale puts Stockfish's level 0 at {}. It is not a human rating.",
+            "The interval includes the ladder's own error.\n\
+             The scale puts Stockfish's level 0 at {}. It is not a human rating.",
             ladder::ANCHOR
         ));
     }
+    lines.extend(report.partial.then(|| PARTIAL.into()));
     lines.extend(report.inexact.then(other_stockfish));
     lines.push(format!("Illegal moves: {}.", report.fallbacks));
     lines
@@ -32,23 +37,42 @@ fn describe_match(played: &MatchResult) -> Vec<String> {
     let mut lines = vec![
         format!("  against {}{rated}", played.opponent),
         format!(
-            "    {} games: {}, {:.1}%, Elo difference {:+}",
-            played.results.games(),
+            "    {}: {}, {:.1}%, Elo difference {:+}",
+            counted(played.results.games(), "game"),
             played.results,
             100.0 * score,
             played.difference
         ),
     ];
     let illegal = "illegal moves by the opponent, replaced by random ones";
-    lines.extend(oddities(played.repeats, played.forfeits, "    "));
+    lines.extend(oddities(std::slice::from_ref(played), "    "));
+    lines.extend(remark(
+        played.opponent_losses_on_time.into(),
+        "of those, by the opponent",
+        "    ",
+    ));
     lines.extend(remark(played.opponent_fallbacks.into(), illegal, "    "));
     lines
 }
 
-fn oddities(repeats: u64, forfeits: u32, indent: &str) -> impl Iterator<Item = String> {
-    let repeated = remark(repeats, "games that repeated an earlier one, not counted", indent);
-    let forfeited = remark(forfeits.into(), "games forfeited by a crash or a hang", indent);
-    repeated.into_iter().chain(forfeited)
+fn oddities(matches: &[MatchResult], indent: &str) -> impl Iterator<Item = String> {
+    let total = |cases: fn(&MatchResult) -> u64| matches.iter().map(cases).sum();
+    let remarks = [
+        (total(|played| played.repeats), "games that repeated an earlier one, not counted"),
+        (
+            total(|played| played.forfeits.into()),
+            "games forfeited by a crash or a hang, which widen the interval",
+        ),
+        (
+            total(|played| played.cut_short.into()),
+            "games cut short by --max-plies, which widen the interval",
+        ),
+        (
+            total(|played| (played.losses_on_time + played.opponent_losses_on_time).into()),
+            "games lost on time",
+        ),
+    ];
+    remarks.into_iter().filter_map(move |(cases, what)| remark(cases, what, indent))
 }
 
 fn remark(cases: u64, what: &str, indent: &str) -> Option<String> {
@@ -94,9 +118,9 @@ pub fn describe_tournament(report: &tournament::Report) -> Vec<String> {
         });
         lines.push(format!("{place:>3}{}", cells.collect::<String>()));
     }
-    lines.push(format!("\n{} games. The ratings are not human ratings.", count(report.games)));
+    lines.push(format!("\n{}. The ratings are not human ratings.", counted(report.games, "game")));
+    lines.extend(report.partial.then(|| PARTIAL.into()));
     lines.extend(report.inexact.then(other_stockfish));
-    let repeats = report.matches.iter().map(|played| played.repeats).sum();
-    lines.extend(oddities(repeats, report.matches.iter().map(|played| played.forfeits).sum(), ""));
+    lines.extend(oddities(&report.matches, ""));
     lines
 }

@@ -7,41 +7,49 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
+use serde::Serialize;
+use serde_json::json;
 
 use super::options::{Global, InputHints, Network};
 use super::output::{print, suggest};
 use crate::arena::{self, Book, Conditions, GameLog, Sprt, matches, tournament};
-use crate::engine::{Player, PlayerSpec, Resources, Search, SearchOptions};
+use crate::chess::Clock;
+use crate::engine::{Player, PlayerSpec, Resources};
 use crate::formats::{Inputs, ScoreUse};
-use crate::support::progress::warn;
 use crate::support::{files, interrupt};
 
 const LADDER_GAMES: u64 = 100;
 const TOURNAMENT_GAMES: u64 = 20;
 const MOST_SPRT_GAMES: u64 = 6000;
+const PARTIAL: &str = "Partial: it was stopped before the end.";
+
+/// The options of `eval` that a subcommand refuses, by their ids.
+const GAME_OPTIONS: &str = "games max_plies tc movetime book pgn resume";
+const PLAYER_OPTIONS: &str = "player models level search nodes depth top_k decay temperature raw";
 
 /// Rate a player by games, puzzles or positions
 ///
-/// Without an opponent it climbs a ladder from random play to Stockfish's level 10.
+/// Without an opponent it climbs a ladder from random play to Stockfish at full strength.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   chessformer eval --model runs/first
   chessformer eval --opponent stockfish:skill=0 --games 200 --pgn match.pgn
   chessformer eval --model runs/new --opponent model:runs/old --sprt 0,20
+  chessformer eval --model runs/large --opponent runs/small --tc 10+0.1
   chessformer eval tournament random classic:depth=2 model:builtin stockfish:depth=1
   chessformer eval puzzles puzzles.csv --search mcts --nodes 200
-  chessformer eval positions shards")]
+  chessformer eval positions shards --model runs/old --model runs/new")]
 pub struct Args {
     #[command(subcommand)]
     test: Option<Test>,
-    /// random, classic:depth=3, stockfish:skill=4, stockfish:elo=1500, stockfish:depth=1, uci:PATH
-    /// or model:M,search=mcts,nodes=400; may be repeated
+    /// A run folder, random, classic:depth=3, stockfish:skill=4, stockfish:depth=1,
+    /// uci:PATH,arg=TEXT,option.NAME=VALUE or model:M,search=mcts,nodes=400; may be repeated
     #[arg(long, value_name = "PLAYER")]
     opponent: Vec<PlayerSpec>,
     /// Measure this player instead of a network
     #[arg(long, global = true, value_name = "PLAYER")]
-    player: Option<PlayerSpec>,
+    player: Vec<PlayerSpec>,
     /// Stop once the games tell which of two Elo differences from the opponent is true
     #[arg(long, value_name = "ELO0,ELO1", allow_hyphen_values = true)]
     sprt: Option<Sprt>,
@@ -52,6 +60,12 @@ pub struct Args {
     /// Call a game a draw after this many half-moves
     #[arg(long, global = true, value_name = "N")]
     max_plies: Option<NonZeroUsize>,
+    /// Play on a clock, one game at a time: seconds for a game and an increment, as in 10+0.1
+    #[arg(long, global = true, value_name = "SECONDS+INC", value_parser = Clock::for_game)]
+    tc: Option<Clock>,
+    /// Or with so many seconds for each move
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = Clock::for_move)]
+    movetime: Option<Clock>,
     /// Openings as PGN, FEN or EPD [default: 3,000 built in]
     #[arg(long, global = true, value_name = "FILE")]
     book: Option<PathBuf>,
@@ -105,12 +119,57 @@ enum Test {
     },
 }
 
+/// Keeps out of each subcommand's help what it would refuse.
+pub fn hide_refused(mut eval: clap::Command) -> clap::Command {
+    let positions = format!("{GAME_OPTIONS} plot");
+    for (test, ids) in
+        [("puzzles", GAME_OPTIONS), ("positions", &positions), ("tournament", PLAYER_OPTIONS)]
+    {
+        let refused =
+            eval.get_arguments().filter(|arg| ids.split(' ').any(|id| arg.get_id() == id));
+        let hidden = Vec::from_iter(refused.map(|arg| arg.clone().hide(true)));
+        eval = eval.mut_subcommand(test, |test| test.args(hidden));
+    }
+    eval
+}
+
+/// Rows under a header, in columns.
+fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = Vec<String>>,
+) -> Vec<String> {
+    let rows = Vec::from_iter([header.map(String::from).to_vec()].into_iter().chain(rows));
+    let width = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().enumerate().map(|(at, cell)| format!("{cell:<0$}  ", width(at)));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+/// One report stands alone, and several are a list.
+fn print_all(global: &Global, reports: &[impl Serialize], lines: Vec<String>) -> Result<()> {
+    match reports {
+        [report] => print(global, report, lines),
+        _ => print(global, &json!({"players": reports}), lines),
+    }
+}
+
 impl Args {
     pub fn run(self, global: &Global) -> Result<()> {
         let compute = global.compute()?;
-        let resources = global.resources(&compute);
+        let resources =
+            Resources { is_timed: self.clock()?.is_some(), ..global.resources(&compute) };
         let is_match = !self.opponent.is_empty() || self.sprt.is_some();
         ensure!(self.test.is_none() || !is_match, "--opponent and --sprt are for matches alone");
+        let read = match &self.test {
+            Some(Test::Puzzles { file, .. } | Test::Positions { file, .. }) => Some(file),
+            _ => self.book.as_ref(),
+        };
+        for output in self.pgn.iter().chain(&self.plot) {
+            files::keep_apart(output, read)?;
+        }
+        ensure!(self.plot.is_none() || self.plot != self.pgn, "--plot and --pgn are one file");
         if let Some(path) = &self.plot {
             ensure!(
                 !matches!(self.test, Some(Test::Positions { .. })),
@@ -131,6 +190,11 @@ impl Args {
                 )
             }
             Some(Test::Tournament { players, reach }) => {
+                ensure!(
+                    self.player.is_empty() && !self.network.is_given(),
+                    "a tournament's players are all in its list, as in model:M,search=mcts; \
+                     it takes no --player, --model or options of a search"
+                );
                 let reach = reach.map_or(usize::MAX, NonZeroUsize::get);
                 let size = (self.games_or(TOURNAMENT_GAMES), reach);
                 let report =
@@ -142,24 +206,31 @@ impl Args {
             }
             Some(Test::Positions { file, limit, all, hints }) => {
                 self.refuse_game_options()?;
-                let (mut player, limit) = (self.player(&resources)?, limit.map(NonZeroU64::get));
-                let options = arena::positions::Options {
-                    limit,
-                    all: *all,
-                    seed: self.seed,
-                    hints: hints.to(ScoreUse::Required),
-                };
-                let report = arena::positions::measure(&mut *player, file, options)?;
-                (print(global, &report, positions::describe(&report)), None)
+                ensure!(
+                    hints.is_empty() || !file.is_dir(),
+                    "shards need no --column, --scores or --score-unit"
+                );
+                let reports = self.measure_each(&resources, |player| {
+                    let (limit, hints) = (limit.map(NonZeroU64::get), hints.to(ScoreUse::Required));
+                    let options =
+                        arena::positions::Options { limit, all: *all, seed: self.seed, hints };
+                    arena::positions::measure(player, file, options)
+                })?;
+                (print_all(global, &reports, positions::describe(&reports)), None)
             }
             Some(Test::Puzzles { file, limit }) => {
                 self.refuse_game_options()?;
-                let (mut player, limit) = (self.player(&resources)?, limit.map(NonZeroU64::get));
-                let report =
-                    arena::puzzles::solve(&mut *player, &Inputs::new(&[file])?, limit, self.seed)?;
+                let reports = self.measure_each(&resources, |player| {
+                    arena::puzzles::solve(
+                        player,
+                        &Inputs::new(&[file])?,
+                        limit.map(NonZeroU64::get),
+                        self.seed,
+                    )
+                })?;
                 (
-                    print(global, &report, puzzles::describe(&report)),
-                    Some(plot::of_puzzles(&report)),
+                    print_all(global, &reports, puzzles::describe(&reports)),
+                    Some(plot::of_puzzles(&reports)),
                 )
             }
         };
@@ -173,7 +244,14 @@ impl Args {
     }
 
     fn play_matches(&self, resources: &Resources) -> Result<matches::Report> {
-        let player = &mut *self.player(resources)?;
+        let [player] = &self.players()?[..] else {
+            bail!("a match rates one player; for several, use eval tournament")
+        };
+        ensure!(
+            !resources.is_timed || !self.opponent.is_empty(),
+            "the ladder's rungs play at fixed nodes; on a clock, name an --opponent"
+        );
+        let player = &mut *player.start(resources)?;
         let games = self.games_or(self.sprt.map_or(LADDER_GAMES, |_| MOST_SPRT_GAMES));
         let conditions = self.conditions()?;
         match (&self.opponent[..], self.sprt) {
@@ -186,15 +264,47 @@ impl Args {
         }
     }
 
-    fn player(&self, resources: &Resources) -> Result<Box<dyn Player>> {
-        if let Some(spec) = &self.player {
-            return spec.start(resources);
+    /// Those of `--player`, or else each `--model` with the options of the search.
+    fn players(&self) -> Result<Vec<PlayerSpec>> {
+        if !self.player.is_empty() {
+            ensure!(
+                !self.network.is_given(),
+                "--player takes the place of --model and the options of a search; put those in its \
+                 name, as in model:M,search=mcts"
+            );
+            return Ok(self.player.clone());
         }
-        let player = self.network.player(SearchOptions::default(), resources.compute)?;
-        if self.network.has_budget() && player.options().search == Search::None {
-            warn("--nodes and --depth have no effect on one pass; add --search mcts");
+        let model = |source: &str| PlayerSpec::Model {
+            source: source.into(),
+            choices: self.network.choices(),
+        };
+        Ok(match &self.network.models[..] {
+            [] => vec![model(self.network.model()?)],
+            sources => sources.iter().map(|source| model(source)).collect(),
+        })
+    }
+
+    fn measure_each<T>(
+        &self,
+        resources: &Resources,
+        measure: impl Fn(&mut dyn Player) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let players = self.players()?;
+        // A mistake in the last should not wait for the first, nor all be in memory at once.
+        players[1..].iter().try_for_each(|spec| spec.start(resources).map(drop))?;
+        let mut reports = Vec::new();
+        for spec in players {
+            reports.push(measure(&mut *spec.start(resources)?)?);
+            if interrupt::requested() {
+                break;
+            }
         }
-        Ok(Box::new(player))
+        Ok(reports)
+    }
+
+    fn clock(&self) -> Result<Option<Clock>> {
+        ensure!(self.tc.and(self.movetime).is_none(), "give one of --tc and --movetime");
+        Ok(self.tc.or(self.movetime))
     }
 
     fn games_or(&self, default: u64) -> u64 {
@@ -206,6 +316,7 @@ impl Args {
             book: self.book.as_deref().map_or_else(|| Ok(Book::built_in()), Book::read)?,
             seed: self.seed,
             max_plies: self.max_plies.map(NonZeroUsize::get),
+            clock: self.clock()?,
             pgn: self.pgn.as_deref().map(|path| GameLog::open(path, self.resume)).transpose()?,
         })
     }
@@ -213,8 +324,11 @@ impl Args {
     fn refuse_game_options(&self) -> Result<()> {
         let has_files = self.book.is_some() || self.pgn.is_some();
         ensure!(
-            self.games.is_none() && self.max_plies.is_none() && !has_files,
-            "--games, --max-plies, --book and --pgn are for matches and tournaments"
+            self.games.is_none()
+                && self.max_plies.is_none()
+                && self.clock()?.is_none()
+                && !has_files,
+            "--games, --max-plies, --tc, --movetime, --book and --pgn are for matches and tournaments"
         );
         Ok(())
     }

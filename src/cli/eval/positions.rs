@@ -2,19 +2,54 @@
 
 use crate::arena::positions::{Report, Summary};
 use crate::chess::MoveClass;
-use crate::support::progress::count;
+use crate::support::progress::{count, counted};
 
-pub fn describe(report: &Report) -> Vec<String> {
+/// A mean with its margin, in percent if it is a share.
+fn figure(report: &Report, name: &str) -> Option<String> {
+    let (mean, scale, digits) = match name {
+        "top1" => (report.total.top1?, 100.0, 1),
+        "regret" => (report.total.regret?, 100.0, 2),
+        _ => (*report.losses.get(name)?, 1.0, 4),
+    };
+    let margin = report.margins.get(name).map(|margin| format!(" ±{:.digits$}", scale * margin));
+    Some(format!("{:.digits$}{}", scale * mean, margin.unwrap_or_default()))
+}
+
+pub fn describe(reports: &[Report]) -> Vec<String> {
+    if let [report] = reports {
+        return in_detail(report);
+    }
+    let row = |report: &Report| {
+        let figures = ["top1", "regret", "policy_loss", "value_error"]
+            .map(|name| figure(report, name).unwrap_or("-".into()));
+        [report.player.clone(), count(report.total.positions).to_string()]
+            .into_iter()
+            .chain(figures)
+            .collect()
+    };
+    let header = ["player", "positions", "top-1 in %", "regret", "policy loss", "value error"];
+    let mut lines = super::table(header, reports.iter().map(row));
+    lines.push("\nEach ± is a 95% interval.".into());
+    lines
+}
+
+fn in_detail(report: &Report) -> Vec<String> {
     let total = &report.total;
-    let kind = if report.held_out { "held-out positions" } else { "positions" };
-    let mut lines = vec![format!("{} on {} {kind}", report.player, count(total.positions))];
+    let kind = if report.held_out { "held-out position" } else { "position" };
+    let mut lines = vec![format!("{} on {}", report.player, counted(total.positions, kind))];
+    lines.extend(report.partial.then(|| super::PARTIAL.into()));
     lines.extend(
         report.skipped.iter().map(|(reason, cases)| format!("  skipped {cases}: {reason}")),
     );
     lines.extend(
         report.left_out.iter().map(|(reason, cases)| format!("  left out {cases}: {reason}")),
     );
-    lines.extend(report.losses.iter().map(|(name, figure)| format!("  {name}: {figure:.4}")));
+    lines.extend(
+        report
+            .losses
+            .keys()
+            .filter_map(|name| Some(format!("  {name}: {}", figure(report, name)?))),
+    );
     lines.extend(total.points.zip(total.most_points).map(|(points, most)| {
         format!("  points: {points} of {most}, {:.1}%", 100.0 * points / most)
     }));

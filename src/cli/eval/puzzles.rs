@@ -1,12 +1,28 @@
 //! The report on puzzles, in words.
 
 use crate::arena::puzzles::{BAND_WIDTH, Report, Solved};
-use crate::support::progress::count;
+use crate::support::progress::{count, counted};
 
 /// The commonest themes are shown; `--json` has them all.
 const THEMES_SHOWN: usize = 20;
 
-pub fn describe(report: &Report) -> Vec<String> {
+fn interval(Report { interval: [low, high], .. }: &Report) -> String {
+    format!("95% interval {:.1} to {:.1}", 100.0 * low, 100.0 * high)
+}
+
+pub fn describe(reports: &[Report]) -> Vec<String> {
+    if let [report] = reports {
+        return in_detail(report);
+    }
+    let row = |report: &Report| {
+        let Solved { puzzles, solved, accuracy } = report.total;
+        let share = format!("{:.1}% ({})", 100.0 * accuracy, interval(report));
+        vec![report.player.clone(), format!("{} of {}", count(solved), count(puzzles)), share]
+    };
+    super::table(["player", "solved", "accuracy"], reports.iter().map(row))
+}
+
+fn in_detail(report: &Report) -> Vec<String> {
     let row = |name: &str, group: &Solved| {
         format!(
             "  {name:<20} {:>5.1}%  {:>7} of {}",
@@ -18,10 +34,12 @@ pub fn describe(report: &Report) -> Vec<String> {
     let Solved { puzzles, solved, accuracy } = report.total;
     let (player, percent) = (&report.player, 100.0 * accuracy);
     let mut lines = vec![format!(
-        "{player} solved {} of {} puzzles: {percent:.1}%.",
+        "{player} solved {} of {}: {percent:.1}% ({}).",
         count(solved),
-        count(puzzles)
+        counted(puzzles, "puzzle"),
+        interval(report)
     )];
+    lines.extend(report.partial.then(|| super::PARTIAL.into()));
     lines.extend(
         report.skipped.iter().map(|(reason, cases)| format!("  skipped {cases}: {reason}")),
     );

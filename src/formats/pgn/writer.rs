@@ -128,6 +128,8 @@ pub struct PgnFile {
     file: File,
     path: PathBuf,
     games: u64,
+    /// The file's length before the last game was added.
+    last_game: u64,
 }
 
 impl PgnFile {
@@ -145,11 +147,27 @@ impl PgnFile {
                 path.display()
             );
         }
-        Ok(Self { file, path: path.to_owned(), games: 0 })
+        Ok(Self { file, path: path.to_owned(), games: 0, last_game: 0 })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Whether a game can be taken out again, as it cannot from a pipe.
+    pub fn is_revisable(&self) -> bool {
+        self.path.is_file()
+    }
+
+    /// Takes out the game that was last added.
+    pub fn retract(&mut self) -> Result<()> {
+        self.games -= 1;
+        // A handle that appends cannot shorten a file on every system.
+        let shortened = File::options()
+            .write(true)
+            .open(&self.path)
+            .and_then(|file| file.set_len(self.last_game));
+        shortened.with_context(|| format!("cannot write {}", self.path.display()))
     }
 
     /// Adds a game between `players`, White first.
@@ -166,6 +184,7 @@ impl PgnFile {
         let remark =
             |ply| Vec::from_iter(last(ply).map(|ending| Note::Comment(ending.to_string())));
         let before = self.file.metadata()?.len();
+        self.last_game = before;
         let text =
             String::from(if before == 0 { "" } else { "\n" }) + &pgn_text(tags, game, remark);
         let written = self.file.write_all(text.as_bytes());

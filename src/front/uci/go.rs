@@ -3,17 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use shakmaty::{Chess, Color, Move, Position};
+use shakmaty::{ByColor, Chess, Color, Move, Position};
 
-use crate::chess::{Game, parse_fen, parse_uci};
-
-/// How many more moves a game is taken to last.
-const MOVES_LEFT: f64 = 25.0;
-/// The clock is never planned to fall below this many times the overhead of a move.
-const RESERVE: f64 = 5.0;
-const INCREMENT_SPENT: f64 = 0.8;
-/// The most of the usable time that one move gets.
-const LARGEST_SHARE: f64 = 0.4;
+use crate::chess::{Clock, Game, parse_fen, parse_uci};
 
 pub fn parse_position(arguments: &str) -> Result<Game> {
     let (start, moves) = arguments.split_once("moves").unwrap_or((arguments, ""));
@@ -87,15 +79,21 @@ impl Go {
 
     /// `overhead` is what is lost between the engine and the clock at each move.
     pub fn time(&self, overhead: f64) -> Option<Duration> {
-        let by_clock = self.clock.map(|clock| {
-            let usable = clock - RESERVE * overhead;
-            let even = usable / self.moves_to_go.map_or(MOVES_LEFT, |moves| moves.min(MOVES_LEFT));
-            (even + INCREMENT_SPENT * self.increment).min(LARGEST_SHARE * usable)
+        let time = |milliseconds: f64| Duration::from_secs_f64(milliseconds / 1000.0);
+        let by_clock = self.clock.map(|left| Clock::Game {
+            left: ByColor::new_with(|_| time(left)),
+            increment: time(self.increment),
         });
-        let fixed = self.move_time.map(|time| (time - overhead).max(time / 2.0));
-        let time =
-            by_clock.into_iter().chain(fixed).reduce(f64::min).filter(|_| !self.is_infinite)?;
-        Some(Duration::from_secs_f64(time.max(0.0) / 1000.0))
+        let clocks = by_clock.into_iter().chain(self.move_time.map(time).map(Clock::Move));
+        let times =
+            clocks.map(|clock| clock.allowance(Color::White, time(overhead), self.moves_to_go));
+        times.min().filter(|_| !self.is_infinite)
+    }
+
+    /// Whether only a depth or a mate ends it. Those are meant for engines a thousand times as
+    /// quick, and could take hours.
+    pub fn needs_a_limit(&self) -> bool {
+        (self.depth.is_some() || self.seeks_mate) && self.nodes.is_none() && !self.is_infinite
     }
 }
 

@@ -14,7 +14,8 @@ use self::go::{Go, parse_position};
 use self::watch::{Commands, Reporter, Watch, say};
 use crate::chess::{Game, random_positions, uci};
 use crate::engine::{
-    Evaluator, NeuralPlayer, Player, Search, SearchOptions, Tablebase, Task, Turn,
+    Evaluator, NeuralPlayer, PATIENCE, Player, Search, SearchOptions, Tablebase, Task, Turn,
+    parse_temperature,
 };
 use crate::ops::Compute;
 
@@ -120,6 +121,7 @@ impl Adapter {
             ("UCI_ShowWDL", "check default false".into()),
             ("SyzygyPath", "string default <empty>".into()),
             ("Model", format!("string default {}", self.model)),
+            ("Temperature", format!("string default {}", self.player.options().temperature)),
             ("Search", format!("combo default {search} var {searches}")),
         ] {
             say(format_args!("option name {name} type {kind}"));
@@ -165,10 +167,17 @@ impl Adapter {
                     (value.into(), time_an_evaluation(self.player.evaluator())?);
             }
             "search" => {
-                self.player = self.player.with_options(SearchOptions {
-                    search: value.parse()?,
+                let options = SearchOptions { search: value.parse()?, ..self.player.options() };
+                self.player = self.player.with_options(options)?;
+                self.player.evaluator().set_memory(self.megabytes);
+                self.time_of_an_evaluation = time_an_evaluation(self.player.evaluator())?;
+            }
+            "temperature" => {
+                let options = SearchOptions {
+                    temperature: parse_temperature(value)?,
                     ..self.player.options()
-                });
+                };
+                self.player = self.player.with_options(options)?;
             }
             _ => bail!("there is no option {name:?}"),
         }
@@ -203,9 +212,15 @@ impl Adapter {
             (proven, go.only) = (Some(result), moves);
         }
         let options = self.options_for(&go, time.is_some(), legal.len() == 1 || go.only.len() == 1);
-        let scorer = self.player.with_options(options);
-        let reporter =
-            Reporter { player: &scorer, lines: self.lines, shows_wdl: self.shows_wdl, proven };
+        let time = time.or(go.needs_a_limit().then_some(PATIENCE));
+        let scorer = self.player.with_options(options)?;
+        let reporter = Reporter {
+            player: &scorer,
+            lines: self.lines,
+            shows_wdl: self.shows_wdl,
+            proven,
+            position: game.position(),
+        };
         let watch =
             Watch::new(reporter, (&go, arrived), time, self.time_of_an_evaluation, commands);
         let turn = Turn { game, id: self.game_id };

@@ -6,6 +6,8 @@ use std::sync::mpsc::{Receiver, TryRecvError, channel};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use shakmaty::{Chess, Position};
+
 use super::go::Go;
 use crate::chess::{Score, uci};
 use crate::engine::{Findings, Line, NeuralPlayer, Watcher};
@@ -56,6 +58,7 @@ pub struct Reporter<'a> {
     pub shows_wdl: bool,
     /// The result that the endgame tables give, which replaces the search's opinion.
     pub proven: Option<f32>,
+    pub position: &'a Chess,
 }
 
 pub struct Watch<'a> {
@@ -190,12 +193,31 @@ impl Reporter<'_> {
             }
             (Score::Cp(cp), None) => format!("cp {cp}"),
         };
-        // A value is an expected score. No network here tells draws from even chances.
-        let wins = (500.0 * (1.0 + self.proven.unwrap_or(line.value))).round() as u32;
-        match self.shows_wdl {
-            true if self.proven == Some(0.0) => format!("{score} wdl 0 1000 0"),
-            true => format!("{score} wdl {wins} 0 {}", 1000 - wins),
-            false => score,
+        if !self.shows_wdl {
+            return score;
         }
+        let [wins, draws, losses] = match self.proven {
+            Some(0.0) => [0, 1000, 0],
+            proven => chances(proven.unwrap_or(line.value), self.position),
+        };
+        format!("{score} wdl {wins} {draws} {losses}")
     }
+}
+
+/// Wins, draws and losses in a thousand, with `value` as their expectation. A network gives only
+/// that, so the draws follow a rule of thumb: three in ten of level games with all the material
+/// on the board, and all of them with none.
+fn chances(value: f32, position: &Chess) -> [u32; 3] {
+    let board = position.board();
+    let worth = [
+        (board.pawns(), 1),
+        (board.knights() | board.bishops(), 3),
+        (board.rooks(), 5),
+        (board.queens(), 9),
+    ];
+    let material: usize = worth.into_iter().map(|(men, each)| men.count() * each).sum();
+    let value = value.clamp(-1.0, 1.0);
+    let draws = (1.0 - 0.7 * (material as f32 / 78.0).min(1.0)) * (1.0 - value.abs());
+    let [wins, losses] = [value, -value].map(|lead| (500.0 * (1.0 + lead - draws)) as u32);
+    [wins, 1000 - wins - losses, losses]
 }

@@ -43,20 +43,21 @@ pub struct Insight {
 }
 
 impl Insight {
-    pub fn new(network: &NeuralPlayer, program: Option<PathBuf>) -> Self {
+    pub fn new(network: &NeuralPlayer, program: Option<PathBuf>) -> Result<Self> {
         let examining =
             SearchOptions { top_k: Some(MOVES_EXAMINED), ..SearchOptions::of(Search::Value) };
         let reviewing =
             SearchOptions { nodes: Some(REVIEW_NODES), ..SearchOptions::of(Search::Mcts) };
-        let [examiner, reviewer] = [examining, reviewing]
-            .map(|options| network.with_options(options).with_patience(Some(PATIENCE)));
-        Self {
-            examiner,
-            reviewer,
+        let [examiner, reviewer] = [examining, reviewing].map(|options| {
+            anyhow::Ok(network.with_options(options)?.with_patience(Some(PATIENCE)))
+        });
+        Ok(Self {
+            examiner: examiner?,
+            reviewer: reviewer?,
             reviewed: Mutex::default(),
             program,
             stockfish: Mutex::default(),
-        }
+        })
     }
 
     pub fn has_stockfish(&self) -> bool {
@@ -123,7 +124,7 @@ impl Insight {
             return Ok(json!({"value": if position.is_check() { -1 } else { 0 }}));
         }
         let mut started = locked(&self.stockfish);
-        let start = || Engine::start(Launcher { program: program.into(), options: Vec::new() });
+        let start = || Engine::start(Launcher::of(program.into()));
         let engine = started.take().map_or_else(start, Ok)?;
         let (best, score) =
             started.insert(engine).analyse(position, STOCKFISH_BUDGET, 1)?.ranked[0];

@@ -74,7 +74,7 @@ struct MoveRequest {
 /// Answers requests for as long as the program runs.
 pub fn serve(listener: &TcpListener, options: Options) -> Result<()> {
     let Options { player, learning, runs, stockfish } = options;
-    let insight = Insight::new(&player, stockfish);
+    let insight = Insight::new(&player, stockfish)?;
     let opponents = Opponents { network: player, learning: learning.clone() };
     let app = App {
         table: Mutex::new(Table::new(NewGame::default(), &opponents)?),

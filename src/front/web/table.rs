@@ -87,7 +87,7 @@ impl Opponents {
         let options = level.map_or(self.network.options(), Level::options);
         let name =
             format!("Network, {}", level.map_or(options.to_string(), |level| level.name().into()));
-        Ok((Box::new(self.network.with_options(options)), name))
+        Ok((Box::new(self.network.with_options(options)?), name))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The learner's earlier selves: the start, a pool of checkpoints, and the best, which it must beat.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -67,9 +68,14 @@ impl League<'_> {
         let mut against = |name: &str| {
             let (mut other, mut results) =
                 (self.stored(run, name, SearchOptions::default())?, Results::default());
+            let mut seen = HashSet::new();
             let fixtures = (0..games).map(|number| openings.fixture(seed, number, [0, 1]));
             play_games(&mut [&mut challenger, &mut other], fixtures, |finished| {
-                results.count(finished.ending, finished.fixture.first_players_side());
+                let side = finished.fixture.first_players_side();
+                // A game that is played again move for move is no more evidence.
+                if seen.insert((side, finished.fixture.game.id())) {
+                    results.count(finished.ending, side);
+                }
                 Ok(())
             })?;
             anyhow::Ok(results)
@@ -78,7 +84,8 @@ impl League<'_> {
         let best = if run.state.best_step() == Some(0) { start } else { against(BEST)? };
         let is_promoted = best.is_a_clear_lead() && start.wins > start.losses;
         // One more draw gives a clean sweep a rating.
-        let elo = Rating::fit(&[(0.0, Results { draws: start.draws + 1, ..start })]).elo;
+        let elo =
+            Rating::fit(&[(0.0, Results::new(start.wins, start.draws + 1, start.losses))]).elo;
         let figures = [
             ("elo", elo),
             ("score_against_the_best", best.score()),

@@ -49,7 +49,7 @@ pub fn train(options: Options, compute: &Compute, stockfish: Option<&Path>) -> R
         (!sources.is_empty()).then(|| Loader::open(sources, config.train.seed)).transpose()?;
     let teachers = || {
         EnginePool::start(
-            Launcher { program: locate(stockfish)?, options: Vec::new() },
+            Launcher::of(locate(stockfish)?),
             Budget::Depth(rl.depth),
             LINES,
             rayon::current_num_threads(),
@@ -59,6 +59,10 @@ pub fn train(options: Options, compute: &Compute, stockfish: Option<&Path>) -> R
 
     let opened = RunFolder::open(&folder, resume)?;
     let is_resumed = opened.1.as_ref().is_some_and(|saved| saved.state.rounds.is_some());
+    ensure!(
+        is_resumed || opened.1.is_none(),
+        "the run was started with train-sl; to go on from its weights, start a new run with --model"
+    );
     let start = match is_resumed {
         true => Checkpoint::from_folder(&opened.0.checkpoint(START))?,
         false => start.context("self-play needs a model to start from")?,
