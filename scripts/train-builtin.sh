@@ -12,7 +12,7 @@ source "$(dirname "$0")/setup.sh"
 need_stockfish
 need_zstd
 need_chessformer
-need_python chess numpy safetensors
+need_python chess
 scripts=$PWD/scripts
 cd "$caller"
 
@@ -26,7 +26,7 @@ puzzles_rated() { zstd -dcf "$puzzles" | awk -F, "NR == 1 || \$4 $1"; }
 # pack NAME INPUT...
 pack() { step tokenize "${@:2}" -o "$folder/$1" "${options[@]}"; }
 # average NAME CHECKPOINT...
-average() { [ -d "$folder/$1" ] || "$python" "$scripts/average.py" "${@:2}" -o "$folder/$1"; }
+average() { [ -d "$folder/$1" ] || step average "${@:2}" -o "$folder/$1" --half; }
 # tune RUN STEPS OPTION... takes a run that far, at full size, and keeps its weights as RUN-STEPS.
 tune() {
     [ -d "$folder/$1-$2" ] || step train-sl --config builtin-doubts -o "$folder/$1" --resume \
@@ -68,11 +68,10 @@ zstd -dc "$folder"/{easy,hard}.jsonl.zst | "$python" "$scripts/vary_puzzles.py" 
     step annotate - -o "$folder/variants.jsonl.zst"
 pack variants "$folder/variants.jsonl.zst" --sharp
 pack sharp "$folder"/{deep,wide}.jsonl.zst --sharp
-for length in $(seq 25 25 1200); do
-    tune steady "$length" --model "$folder/tuned" --set model.dropout=0.1 \
-        --set train.schedule=constant --set train.warmup_steps=24 \
-        --data "$folder/doubts:36" --data "$folder/sharp:15" --data "$folder/games:30" \
-        --data "$folder/hard:10" --data "$folder/variants:9"
-done
-average settled "$folder"/steady-*
+tune steady 1200 --model "$folder/tuned" --set model.dropout=0.1 \
+    --set train.schedule=constant --set train.warmup_steps=24 \
+    --set train.checkpoint_every=25 --set train.keep=48 \
+    --data "$folder/doubts:36" --data "$folder/sharp:15" --data "$folder/games:30" \
+    --data "$folder/hard:10" --data "$folder/variants:9"
+average settled "$folder/steady/average"
 average model "$folder"/{settled,settled,settled,tuned,tuned}

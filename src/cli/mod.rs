@@ -2,6 +2,7 @@
 
 mod analyse;
 mod annotate;
+mod average;
 mod check_device;
 mod completions;
 mod encode;
@@ -57,6 +58,7 @@ enum Command {
     Inspect(inspect::Args),
     TrainSl(train_sl::Args),
     TrainRl(train_rl::Args),
+    Average(average::Args),
     Play(play::Args),
     Serve(serve::Args),
     Learn(learn::Args),
@@ -108,6 +110,7 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
         Command::Inspect(args) => args.run(&global),
         Command::TrainSl(args) => args.run(&global),
         Command::TrainRl(args) => args.run(&global),
+        Command::Average(args) => args.run(&global),
         Command::Play(args) => args.run(&global),
         Command::Eval(args) => args.run(&global),
         Command::Analyse(args) => args.run(&global),

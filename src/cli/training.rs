@@ -110,6 +110,14 @@ pub fn conclude(
         };
         format!("The best, which --model {} loads, {origin}.", folder.display())
     }));
+    lines.extend(report.average.as_ref().map(|average| {
+        let loss = average
+            .validation
+            .get("loss")
+            .map(|loss| format!(", with a validation loss of {loss:.4}"));
+        let (of, folder) = (counted(average.of as u64, "checkpoint"), average.checkpoint.display());
+        format!("The mean of the last {of} is {folder}{}.", loss.unwrap_or_default())
+    }));
     lines.push(format!("Its charts are in {}.", folder.join(report::FILE).display()));
     print(global, report, lines)?;
     if interrupt::requested() {

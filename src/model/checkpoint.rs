@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::tensor_files::read_state_dict;
-use super::{ModelConfig, Numbers, open_safetensors, read_safetensors, write_safetensors};
+use super::{Float, ModelConfig, Numbers, open_safetensors, read_safetensors, write_safetensors};
 use crate::chess::vocabulary;
 use crate::encode::{board_tokenizer, fen_tokenizer};
 use crate::fetch::Hub;
@@ -96,16 +96,48 @@ impl Checkpoint {
         bytes.fold(0, |print, bytes| xxh3_64_with_seed(bytes, print))
     }
 
+    /// The mean of models that descend from one, which is often stronger than any of them.
+    /// Only one of them is in memory at a time.
+    pub fn average(sources: &[String]) -> Result<Self> {
+        let (first, others) = sources.split_first().context("there is no model to average")?;
+        let mut mean = Self::open(first)?;
+        for (source, count) in others.iter().zip(2u32..) {
+            let other = Self::open(source)?;
+            ensure!(
+                other.config.trained_like(&mean.config) == mean.config,
+                "{source} has another architecture or size than {first}"
+            );
+            for (mean, new) in mean.weights.iter_mut().flatten().zip(other.weights.iter().flatten())
+            {
+                *mean += (new - *mean) / count as f32;
+            }
+            mean.has_untrained_value &= other.has_untrained_value;
+            mean.imitates |= other.imitates;
+        }
+        Ok(mean)
+    }
+
     pub fn save(&self, folder: &Path) -> Result<()> {
+        self.save_as(folder, Float::F32)
+    }
+
+    pub fn save_as(&self, folder: &Path, float: Float) -> Result<()> {
+        let fits = |weight: &f32| float == Float::F32 || half::f16::from_f32(*weight).is_finite();
+        ensure!(self.weights.iter().flatten().all(fits), "a weight is too large for f16");
         let numbers = |parameter: usize| Ok(self.weights[parameter].clone());
-        Self::write(folder, &self.config, &numbers, (self.has_untrained_value, self.imitates))
+        Self::write(
+            folder,
+            &self.config,
+            (&numbers, float),
+            (self.has_untrained_value, self.imitates),
+        )
     }
 
     /// Writes a checkpoint. The weights come last, so a folder that has them is whole.
     pub fn write(
         folder: &Path,
         model: &ModelConfig,
-        weights: Numbers,
+        (weights, float): (Numbers, Float),
         (has_untrained_value, imitates): (bool, bool),
     ) -> Result<()> {
         let mut config = serde_json::to_value(model)?;
@@ -129,7 +161,13 @@ impl Checkpoint {
         }
         files::write_atomically(&folder.join(CONFIG), format!("{config:#}\n").as_bytes())?;
         let sets = [("", weights)];
-        write_safetensors(&folder.join(WEIGHTS), model.build()?.layout(), &sets, ("format", "pt"))
+        write_safetensors(
+            &folder.join(WEIGHTS),
+            model.build()?.layout(),
+            &sets,
+            float,
+            ("format", "pt"),
+        )
     }
 
     /// Whether a folder holds a checkpoint, or a run with one.

@@ -21,7 +21,7 @@ pub use batch::{Batch, Figures, Place, Totals};
 pub use checkpoint::{BEST, Checkpoint, LATEST};
 pub use config::ModelConfig;
 pub use heads::{Heads, Lesson, Loss};
-pub use tensor_files::{Numbers, open_safetensors, read_safetensors, write_safetensors};
+pub use tensor_files::{Float, Numbers, open_safetensors, read_safetensors, write_safetensors};
 
 use shakmaty::{Chess, Move, Square};
 

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use candle_core::pickle::PthTensors;
 use candle_core::safetensors::Load;
 use candle_core::{DType, Device, Tensor};
+use half::f16;
 use safetensors::SafeTensors;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -24,20 +25,29 @@ const CHECKSUM: &str = "chessformer_checksum";
 /// time, so that saving needs no second copy of a large model.
 pub type Numbers<'a> = &'a dyn Fn(usize) -> Result<Vec<f32>>;
 
+/// The type of a file's numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Float {
+    F32,
+    F16,
+}
+
 /// Replaces `path` with each set of numbers under its prefix, and one entry of metadata.
 pub fn write_safetensors(
     path: &Path,
     layout: &Layout,
     sets: &[(&str, Numbers)],
+    float: Float,
     (key, value): (&str, &str),
 ) -> Result<()> {
+    let size = if float == Float::F16 { size_of::<f16>() } else { size_of::<f32>() };
     // The library's own writer wants every tensor in memory, or leaves stray files when killed.
     let (mut header, mut end) = (json!({"__metadata__": {key: value}}), 0);
     for (prefix, _) in sets {
         for (name, shape) in layout.parameters().iter().flat_map(|parameter| &parameter.parts) {
-            let offsets = [end, end + shape.iter().product::<usize>() * size_of::<f32>()];
+            let offsets = [end, end + shape.iter().product::<usize>() * size];
             header[format!("{prefix}{name}")] =
-                json!({"dtype": "F32", "shape": shape, "data_offsets": offsets});
+                json!({"dtype": format!("{float:?}"), "shape": shape, "data_offsets": offsets});
             end = offsets[1];
         }
     }
@@ -47,12 +57,14 @@ pub fn write_safetensors(
         for (prefix, numbers) in sets {
             for (index, parameter) in layout.parameters().iter().enumerate() {
                 let numbers = numbers(index)?;
-                let mut bytes: &[u8] = bytemuck::cast_slice(&numbers);
+                let halve = |&number| f16::from_f32(number).to_le_bytes();
+                let halves: Option<Vec<u8>> =
+                    (float == Float::F16).then(|| numbers.iter().flat_map(halve).collect());
+                let mut bytes = halves.as_deref().unwrap_or(bytemuck::cast_slice(&numbers));
                 file.write_all(bytes)?;
                 for (name, shape) in &parameter.parts {
                     let part;
-                    (part, bytes) =
-                        bytes.split_at(shape.iter().product::<usize>() * size_of::<f32>());
+                    (part, bytes) = bytes.split_at(shape.iter().product::<usize>() * size);
                     checksum ^= part_of_checksum(&format!("{prefix}{name}"), part);
                 }
             }

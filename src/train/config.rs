@@ -116,6 +116,8 @@ pub struct TrainConfig {
     pub label_smoothing: f64,
     /// Steps between validating and saving.
     pub checkpoint_every: Option<u64>,
+    /// How many of the last checkpoints are kept, and averaged when the run ends.
+    pub keep: usize,
     /// Whether the model is to be played without a search. If unset, the data decides.
     pub imitates: Option<bool>,
     pub seed: u64,
@@ -145,6 +147,7 @@ impl Default for TrainConfig {
             patience: None,
             label_smoothing: 0.0,
             checkpoint_every: None,
+            keep: 0,
             imitates: None,
             seed: 0,
         }
@@ -230,7 +233,7 @@ impl Config {
             ),
             ("train.warmup", self.train.warmup_steps.is_some(), "a run without train.warmup_steps"),
             (
-                "train.patience train.imitates data.validation data.validation_positions data.children",
+                "train.patience train.keep train.imitates data.validation data.validation_positions data.children",
                 mode.is_some(),
                 "train-sl",
             ),

@@ -33,6 +33,9 @@ pub struct Report {
     pub start: Option<String>,
     pub resumed_from: u64,
     pub best_step: Option<u64>,
+    /// The mean of the kept checkpoints.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub average: Option<Average>,
     /// `train.patience` ended the run before its length did.
     pub stopped_early: bool,
     pub seconds: f64,
@@ -42,6 +45,14 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peak_gpu_bytes: Option<u64>,
     /// From the last validation.
+    #[serde(flatten)]
+    pub validation: Figures,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Average {
+    pub checkpoint: PathBuf,
+    pub of: usize,
     #[serde(flatten)]
     pub validation: Figures,
 }
@@ -142,6 +153,7 @@ impl Run {
             start: config.train.start.clone(),
             resumed_from: earlier.step,
             best_step: state.best_step(),
+            average: None,
             stopped_early: false,
             seconds: state.seconds,
             first_step_seconds: self.first_step_seconds.unwrap_or(0.0),

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::config::Optimizer;
 use super::{Config, report, tensorboard};
 use crate::model::{
-    BEST, Checkpoint, Figures, LATEST, ModelConfig, Numbers, open_safetensors, read_safetensors,
-    write_safetensors,
+    BEST, Checkpoint, Figures, Float, LATEST, ModelConfig, Numbers, open_safetensors,
+    read_safetensors, write_safetensors,
 };
 use crate::ops::{Backend, Store, Weights};
 use crate::support::files;
@@ -85,6 +85,12 @@ impl State {
         self.drawn.iter().sum()
     }
 
+    /// The names under which its checkpoints would be kept, the latest first.
+    pub fn kept(&self) -> impl Iterator<Item = String> {
+        let steps = self.history.iter().rev().map(|record| record.step);
+        steps.filter(|&step| step > 0).map(kept_name)
+    }
+
     /// The loss of each validation so far.
     pub fn losses(&self) -> impl Iterator<Item = f64> {
         self.history.iter().filter_map(Record::loss)
@@ -107,6 +113,10 @@ impl Record {
     pub(super) fn loss(&self) -> Option<f64> {
         self.validation.get("loss").copied().filter(|_| !self.outdated)
     }
+}
+
+fn kept_name(step: u64) -> String {
+    format!("kept/{step}")
 }
 
 fn best(history: &[Record]) -> Option<&Record> {
@@ -198,7 +208,7 @@ impl RunFolder {
             .map(|(prefix, read)| (prefix, read as Numbers))
             .collect();
         let metadata = ("state", &serde_json::to_string(state)?[..]);
-        write_safetensors(&self.path.join(STATE), backend.layout(), &sets, metadata)?;
+        write_safetensors(&self.path.join(STATE), backend.layout(), &sets, Float::F32, metadata)?;
         self.publish(config, backend, state)
     }
 
@@ -207,13 +217,20 @@ impl RunFolder {
     pub fn publish(&self, config: &Config, backend: &dyn Backend, state: &State) -> Result<()> {
         let weights = |parameter| backend.read_one(Store::Weights, parameter);
         let is_best = state.best_step() == Some(state.step);
-        for name in [LATEST].into_iter().chain(is_best.then_some(BEST)) {
+        let (kept, keep) = (Vec::from_iter(state.kept()), config.train.keep);
+        let is_kept = keep > 0 && kept.first() == Some(&kept_name(state.step));
+        let others = [is_best.then_some(BEST), is_kept.then(|| &kept[0][..])];
+        for name in [LATEST].into_iter().chain(others.into_iter().flatten()) {
             Checkpoint::write(
                 &self.path.join(name),
                 &state.model,
-                &weights,
+                (&weights, Float::F32),
                 (state.has_untrained_value, state.imitates),
             )?;
+        }
+        if keep > 0 {
+            let left = kept.iter().skip(keep).map(|name| self.path.join(name));
+            left.filter(|folder| folder.exists()).try_for_each(std::fs::remove_dir_all)?;
         }
         tensorboard::publish(&self.path, state)?;
         let lines = state.history.iter().map(|record| Ok(serde_json::to_string(record)? + "\n"));

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::course::{Course, NextBatch, check_data, is_mostly_played};
-use super::run::Run;
+use super::run::{Average, Run};
 use super::run_folder::{RunFolder, State};
 use super::schedule::{self, Stage};
 use super::step::{Diverged, Slicing, step};
@@ -66,7 +66,25 @@ pub fn train(options: Options, compute: &Compute, cluster: Cluster) -> Result<Op
     cluster.broadcast(Vec::<f64>::new());
     let is_short = course.share(&run.state, 0.0) < 1.0;
     let stopped_early = is_short && course.is_out_of_patience(&run.state);
-    Ok(Some(Report { stopped_early, ..run.report(&config, compute) }))
+    let is_over = !is_short || stopped_early;
+    let average = if is_over { average(&course, &mut run, &validation)? } else { None };
+    Ok(Some(Report { stopped_early, average, ..run.report(&config, compute) }))
+}
+
+/// Writes and validates the mean of the kept checkpoints, if there are any.
+fn average(course: &Course, run: &mut Run, validation: &[Label]) -> Result<Option<Average>> {
+    let kept =
+        run.state.kept().take(course.config.train.keep).map(|name| run.folder.checkpoint(&name));
+    let kept = kept.filter(|folder| Checkpoint::is_in(folder));
+    let kept = Vec::from_iter(kept.map(|folder| folder.display().to_string()));
+    if kept.is_empty() {
+        return Ok(None);
+    }
+    let (mean, checkpoint) = (Checkpoint::average(&kept)?, run.folder.checkpoint("average"));
+    mean.save(&checkpoint)?;
+    run.backend.write(Store::Weights, mean.weights)?;
+    let validation = course.measure(&*run.backend, validation)?;
+    Ok(Some(Average { checkpoint, of: kept.len(), validation }))
 }
 
 /// Says what will be learned from, and returns the labels to validate on.

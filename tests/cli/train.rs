@@ -1,3 +1,5 @@
+use chessformer::model::Checkpoint;
+
 use crate::sandbox::{MATE_IN_ONE, Sandbox, json_lines, write_games};
 
 pub const MOVEFORMER: &str = "--config quickstart --set model.width=32 --set model.layers=1";
@@ -89,6 +91,30 @@ fn a_plateau_cuts_the_rate_and_then_ends_the_run_for_good() {
         [1, 2].map(|back| history[history.len() - back]["learning_rate"].as_f64().unwrap());
     assert_eq!(last, before / 2.0);
     assert_eq!(sandbox.json(&train)["steps"], report["steps"]);
+}
+
+#[test]
+fn the_last_checkpoints_are_kept_and_averaged() {
+    let sandbox = with_shards();
+    let report = sandbox.json(&format!(
+        "train-sl {MOVEFORMER} {SMALL_RUN} -o run --set train.steps=70 --set train.keep=3"
+    ));
+    assert!(report["average"]["of"] == 3 && report["average"]["loss"] != report["loss"]);
+    assert_eq!(sandbox.path("run/kept").read_dir().unwrap().count(), 3);
+    sandbox.json("average run/kept/40 run/kept/60 run/latest -o half --half");
+    let [first, second, third, own, half] =
+        ["run/kept/40", "run/kept/60", "run/kept/70", "run/average", "half"]
+            .map(|name| Checkpoint::from_folder(&sandbox.path(name)).unwrap().weights.concat());
+    for at in 0..own.len() {
+        let mean = (first[at] + second[at] + third[at]) / 3.0;
+        assert!(
+            (own[at] - mean).abs() < 1e-6 && (half[at] - mean).abs() < 1e-3 * mean.abs() + 1e-6
+        );
+    }
+    let size = |name: &str| sandbox.read(&format!("{name}/model.safetensors")).len();
+    assert!(size("half") < size("run/average") * 6 / 10);
+    sandbox.fail("average run -o half", "already holds a model");
+    sandbox.fail("average run builtin -o mixed", "another architecture or size");
 }
 
 #[test]
