@@ -13,6 +13,7 @@ import io
 import json
 import logging
 import os
+import re
 import shutil
 import struct
 import subprocess
@@ -100,7 +101,11 @@ def check(path: Path, folder: Path) -> bool:
         subprocess.run(["zstd", "-dcq", path], capture_output=True) if is_compressed else None
     )
     plain.write_bytes(unzipped.stdout if unzipped else path.read_bytes())
-    ours = tokenized(Path(shutil.copy(path, folder / "original")))
+    original = Path(shutil.copy(path, folder / "original"))
+    # `tokenize` tells book moves by the comments, and leaves them out. The others do not.
+    if re.search(rb"(?i){\s*book\b", text := plain.read_bytes()):
+        original.write_bytes(re.sub(rb"{[^}]*}", b"", text))
+    ours = tokenized(original)
     extracted, unmatched, games = {hash(tuple(game)) for game in extracted_games(plain)}, 0, 0
     with labels.open("w") as output:
         for fens, moves in filter(all, python_games(plain)):

@@ -45,10 +45,9 @@ class Uci(SandboxTest):
     def test_a_guis_depth_or_mate_is_not_searched_to_the_end(self):
         # Were it not cut short, each would go on until the hash is full: here for hours.
         for go in ["go depth 24", "go mate 2"]:
-            with subprocess.Popen([PROGRAM, "uci"], stdin=-1, stdout=-1, text=True) as process:
-                self.addCleanup(process.kill)
-                said = process.communicate(f"setoption name Hash value 4096\n{go}\n", timeout=60)
-                self.assertIn("bestmove", said[0])
+            said = f"setoption name Hash value 4096\n{go}\n"
+            heard = subprocess.check_output([PROGRAM, "uci"], input=said, text=True, timeout=60)
+            self.assertIn("bestmove", heard)
 
     def test_rook_against_rook_is_a_likely_draw(self):
         engine = self.engine()
