@@ -80,8 +80,10 @@ mod tests {
 
     #[test]
     fn the_ratio_is_fastchess_s() {
-        // The counts and ratios of two tests that fastchess checks itself against.
+        // What fastchess printed for a match of ours, and two cases that it checks itself against.
         for (pairs, elo0, elo1, llr) in [
+            ([0, 0, 0, 5, 25], 0.0, 20.0, 1.68),
+            ([1, 0, 0, 6, 33], 0.0, 20.0, 2.11),
             ([223, 9863, 21_279, 10_037, 246], 0.5, 2.5, -3.07),
             ([871, 26_175, 55_983, 26_678, 821], 0.0, 2.0, -4.98),
         ] {
