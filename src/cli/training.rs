@@ -10,6 +10,7 @@ use crate::data::Source;
 use crate::model::{Checkpoint, LATEST};
 use crate::support::interrupt;
 use crate::support::progress::{count, counted, duration, note};
+use crate::train::rl::Mode;
 use crate::train::{Config, Options, Report, SETTINGS, report};
 
 /// The config of a run that names none.
@@ -50,21 +51,20 @@ impl RunArgs {
         // The model's keys can be checked only once the start is known.
         let others = self.set.iter().filter(|setting| !setting.trim().starts_with("model."));
         let plain = Config::load(file, &Vec::from_iter(others.cloned()))?;
-        let mut start = self.model.or(plain.train.start);
-        if is_resumed {
-            let first = Config::start_in(&settings);
-            if let Some((first, named)) = first.as_ref().zip(start.as_ref()) {
-                let is_the_same = Path::new(first) == Path::new(named);
-                ensure!(
-                    is_the_same,
-                    "the run was started from {first}, not {named}; choose another folder with -o"
-                );
-            }
-            start = first.or(start);
-        } else if plain.rl.is_some() {
-            start.get_or_insert(Checkpoint::BUILT_IN.into());
+        let named = self.model.or(plain.train.start);
+        let first = is_resumed.then(|| Config::start_in(&settings)).flatten();
+        if let Some((first, named)) = first.as_ref().zip(named.as_ref()) {
+            ensure!(
+                Path::new(first) == Path::new(named),
+                "the run was started from {first}, not {named}; choose another folder with -o"
+            );
         }
-        let model = match is_resumed && (start.is_some() || plain.rl.is_some()) {
+        let is_self_play = plain.rl.is_some();
+        let default = (is_self_play && !is_resumed).then(|| Checkpoint::BUILT_IN.into());
+        // A resume needs only the shape of its start, which may be gone by now.
+        let has_own_shape = first.is_some() || (is_resumed && is_self_play && named.is_none());
+        let start = first.or(named).or(default);
+        let model = match has_own_shape {
             true => Some(Checkpoint::from_folder(&latest)?),
             false => start.as_deref().map(Checkpoint::open).transpose()?,
         };
@@ -73,7 +73,15 @@ impl RunArgs {
         if !self.data.is_empty() {
             config.data.train = self.data;
         }
-        Ok(Options { config, folder, start: model, resume: self.resume })
+        let sets = |key: &str| self.set.iter().any(|setting| setting.trim().starts_with(key));
+        if let Some(rl) = config.rl.as_ref().filter(|_| config.data.train.is_empty()) {
+            let is_idle =
+                sets("rl.replay") || (sets("train.label_smoothing") && rl.mode != Mode::Stockfish);
+            ensure!(!is_idle, "rl.replay and train.label_smoothing are for labels; give --data");
+        }
+        let needs_validation = file == FINE_TUNING
+            || ["train.patience", "train.plateau", "train.schedule=plateau"].into_iter().any(sets);
+        Ok(Options { config, folder, start: model, resume: self.resume, needs_validation })
     }
 }
 

@@ -6,8 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use super::rl::{Mode, RlConfig};
+use super::idle_keys::refuse_idle_keys;
+use super::rl::RlConfig;
 use super::schedule::Schedule;
+use super::{SETTINGS, overrides};
 use crate::data::Source;
 use crate::model::ModelConfig;
 use crate::support::files;
@@ -36,12 +38,6 @@ const STOCK: [(&str, &str); 21] = [
     ("rtx-5070-ti", include_str!("../../configs/rtx-5070-ti.toml")),
     ("t4", include_str!("../../configs/t4.toml")),
     ("lichess-month", include_str!("../../configs/lichess-month.toml")),
-];
-const LENGTH_KEYS: [&str; 3] = ["steps", "epochs", "minutes"];
-/// Keys on which others depend, and those others, which a change clears. `None` is the whole table.
-const CHOICES: [(&str, Option<&str>); 2] = [
-    ("model.architecture", None),
-    ("train.schedule", Some("decay plateau_factor plateau_patience")),
 ];
 const MAX_BATCH: usize = 1 << 20;
 const CHECKPOINT_EVERY: u64 = 1000;
@@ -188,14 +184,7 @@ impl Config {
             }
             table.insert("model".into(), Value::try_from(adopted)?);
         }
-        // These two clear the keys that depend on them, so they must not come after those.
-        let is_first =
-            |setting: &&String| CHOICES.iter().any(|(name, _)| setting.starts_with(name));
-        for setting in
-            overrides.iter().filter(is_first).chain(overrides.iter().filter(|s| !is_first(s)))
-        {
-            set(&mut table, setting).with_context(|| format!("--set {setting}"))?;
-        }
+        overrides::apply(&mut table, overrides)?;
         let config: Self = table.try_into().context("--set")?;
         ensure!(
             start.is_none_or(|start| start.trained_like(&config.model) == config.model),
@@ -207,7 +196,8 @@ impl Config {
             "data.children must be at least 0 and below 1"
         );
         config.rl.iter().try_for_each(RlConfig::check)?;
-        config.refuse_idle_keys()?;
+        // A run's own settings record what it did, whatever an earlier release let it say.
+        refuse_idle_keys(&config, path.ends_with(SETTINGS).then_some(&written))?;
         Ok(config)
     }
 
@@ -215,75 +205,6 @@ impl Config {
     pub fn start_in(path: &Path) -> Option<String> {
         toml::from_str::<Self>(&files::read_text(path).ok()?).ok()?.train.start
     }
-
-    /// A key that the run would not read must have its default.
-    fn refuse_idle_keys(&self) -> Result<()> {
-        let (schedule, mode) = (self.train.schedule, self.rl.as_ref().map(|rl| rl.mode));
-        let is_other_than = |wanted: &[Mode]| mode.is_some_and(|mode| !wanted.contains(&mode));
-        ensure!(
-            mode.is_none() || schedule != Schedule::Plateau,
-            "the plateau schedule follows a validation loss, and self-play has none"
-        );
-        let idle = [
-            ("train.decay", schedule != Schedule::Linear, "the linear schedule"),
-            (
-                "train.plateau_factor train.plateau_patience",
-                schedule != Schedule::Plateau,
-                "the plateau schedule",
-            ),
-            ("train.warmup", self.train.warmup_steps.is_some(), "a run without train.warmup_steps"),
-            (
-                "train.patience train.keep train.imitates data.validation data.validation_positions data.children",
-                mode.is_some(),
-                "train-sl",
-            ),
-            ("rl.nodes", is_other_than(&[Mode::Search]), "the search mode"),
-            ("rl.depth rl.sample", is_other_than(&[Mode::Stockfish]), "the stockfish mode"),
-            ("rl.clip", is_other_than(&[Mode::Ppo]), "the ppo mode"),
-            (
-                "rl.gamma rl.lambda rl.target_kl rl.value_weight rl.entropy_weight rl.anchor_weight rl.value_warmup",
-                is_other_than(&[Mode::Ppo, Mode::Search]),
-                "the ppo and search modes",
-            ),
-        ];
-        let default = Self { rl: Some(RlConfig::default()), ..Self::default() };
-        let [own, default] = [Value::try_from(self)?, Value::try_from(default)?];
-        for (names, _, reader) in idle.into_iter().filter(|(_, is_idle, _)| *is_idle) {
-            for name in names.split(' ') {
-                let [own, default] =
-                    [&own, &default].map(|all| name.split('.').try_fold(all, Value::get));
-                ensure!(own == default, "{name} is only for {reader}; remove it");
-            }
-        }
-        Ok(())
-    }
-}
-
-fn set(config: &mut Table, setting: &str) -> Result<()> {
-    let parts = setting
-        .split_once('=')
-        .and_then(|(name, text)| Some((name.trim().split_once('.')?, text.trim())));
-    let ((table_name, key), text) =
-        parts.context("expected TABLE.KEY=VALUE, as in train.steps=1000")?;
-    // A word or a path needs no quotes.
-    let value = text.parse::<Value>().unwrap_or_else(|_| text.into());
-    let table = config.entry(table_name).or_insert(Table::new().into());
-    let table = table.as_table_mut().with_context(|| format!("{table_name} is not a table"))?;
-    if table_name == "train" && LENGTH_KEYS.contains(&key) {
-        table.retain(|key, _| !LENGTH_KEYS.contains(&key));
-    }
-    if table_name == "train" && key == "warmup" {
-        table.remove("warmup_steps");
-    }
-    if table_name == "train" && key == "warmup_steps" {
-        table.remove("warmup");
-    }
-    let choice = CHOICES.iter().find(|(name, _)| *name == format!("{table_name}.{key}"));
-    if let Some((_, cleared)) = choice.filter(|_| table.get(key) != Some(&value)) {
-        table.retain(|key, _| cleared.is_some_and(|keys| keys.split(' ').all(|each| each != key)));
-    }
-    table.insert(key.to_owned(), value);
-    Ok(())
 }
 
 impl TrainConfig {

@@ -5,6 +5,8 @@ mod cluster;
 mod config;
 mod course;
 pub mod device_check;
+mod idle_keys;
+mod overrides;
 pub mod report;
 pub mod rl;
 mod run;

@@ -19,6 +19,8 @@ pub struct Options {
     /// The model that `config.train.start` names. A resume needs none.
     pub start: Option<Checkpoint>,
     pub resume: bool,
+    /// The user has asked for something that a run without validation positions cannot do.
+    pub needs_validation: bool,
 }
 
 #[derive(Debug, Serialize)]

@@ -27,7 +27,7 @@ pub fn train(options: Options, compute: &Compute, cluster: Cluster) -> Result<Op
     ensure!(config.rl.is_none(), "the config has an [rl] table, which is for train-rl");
     ensure!(!config.data.train.is_empty(), "no data: name a folder of shards with --data");
     ensure!(config.train.batch_size >= cluster.size, "train.batch_size is less than one a process");
-    let Options { config, folder, resume, start } = options;
+    let Options { config, folder, resume, start, needs_validation } = options;
     let model = config.model.build()?;
     let loader = Loader::open(&config.data.train, config.train.seed)?;
     check_data(&*model, &loader)?;
@@ -51,7 +51,7 @@ pub fn train(options: Options, compute: &Compute, cluster: Cluster) -> Result<Op
     let opened = RunFolder::open(&folder, resume)?;
     let mut run = Run::open(opened, &config, (fresh, first), (compute, layout))?;
     let course = course(&*run.backend);
-    let validation = describe_data(&course)?;
+    let validation = describe_data(&course, needs_validation)?;
     run.state.imitates = imitates;
     if run.state.best_step().is_some() {
         validate_best_again(&course, &mut run, &validation)?;
@@ -88,7 +88,10 @@ fn average(course: &Course, run: &mut Run, validation: &[Label]) -> Result<Optio
 }
 
 /// Says what will be learned from, and returns the labels to validate on.
-fn describe_data(Course { config, loader, cluster, .. }: &Course) -> Result<Vec<Label>> {
+fn describe_data(
+    Course { config, loader, cluster, .. }: &Course,
+    needs_validation: bool,
+) -> Result<Vec<Label>> {
     for (source, (positions, share)) in config.data.train.iter().zip(loader.sources()) {
         let (folder, positions) = (source.folder.display(), count(positions as u64));
         note(format_args!(
@@ -102,6 +105,11 @@ fn describe_data(Course { config, loader, cluster, .. }: &Course) -> Result<Vec<
     let validation =
         loader.validation(config.data.validation.as_deref(), config.data.validation_positions)?;
     if validation.is_empty() {
+        ensure!(
+            !needs_validation,
+            "this run needs validation positions to know when to stop or slow down, and there are \
+             none; tokenize with --validation 0.2, or give --validation-data"
+        );
         warn(
             "there are no validation positions, so the run will have no best checkpoint, plateau or early stop",
         );

@@ -48,8 +48,16 @@ fn stored_shards_keep_policies_ratings_and_last_moves() {
 
 #[test]
 fn a_stored_run_resumes() {
+    let sandbox = version_1();
+    // A key that is not read, which a run could then be given.
+    let settings = sandbox.text("run/run.toml");
+    sandbox.write(
+        "run/run.toml",
+        settings.replace("\"linear\"", "\"cosine\"").replace("decay = 0.6", "decay = 0.9"),
+    );
+    assert!(sandbox.text("run/run.toml").contains("decay = 0.9"));
     let report =
-        version_1().json("train-sl --config run/run.toml -o run --resume --set train.steps=42");
+        sandbox.json("train-sl --config run/run.toml -o run --resume --set train.steps=42");
     assert_eq!([&report["resumed_from"], &report["steps"]], [40, 42]);
 }
 

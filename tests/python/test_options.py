@@ -48,6 +48,12 @@ REFUSED = [
     ),
     ([f"{RL} rl --set"], ["train.schedule=plateau"], "plateau"),
     ([f"{RL} rl --set"], ["rl.nodes=2", "rl.depth=1", "rl.sample=0.5"], "mode"),
+    ([f"{RL} rl --set"], ["rl.replay=1", "train.label_smoothing=0.1"], "--data"),
+    (
+        [f"{SL} data.validation_positions=0 --set"],
+        ["train.patience=1", "train.schedule=plateau"],
+        "needs",
+    ),
     ([f"{RL} rl --set"], ["model.layers=1"], "shape"),
     ([f"{RL} rl-search --set"], ["rl.clip=0.1", "rl.depth=1"], "mode"),
     ([f"{RL} rl-stockfish --set"], ["rl.gamma=0.5", "rl.anchor_weight=1", "rl.nodes=2"], "mode"),

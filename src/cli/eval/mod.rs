@@ -2,14 +2,14 @@ mod games;
 mod plot;
 mod positions;
 mod puzzles;
+mod several;
 
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use serde::Serialize;
-use serde_json::json;
 
+use self::several::{print_all, table};
 use super::options::{Global, InputHints, Network};
 use super::output::{print, suggest};
 use crate::arena::{self, Book, Conditions, GameLog, Sprt, matches, tournament};
@@ -131,28 +131,6 @@ pub fn hide_refused(mut eval: clap::Command) -> clap::Command {
         eval = eval.mut_subcommand(test, |test| test.args(hidden));
     }
     eval
-}
-
-/// Rows under a header, in columns.
-fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl Iterator<Item = Vec<String>>,
-) -> Vec<String> {
-    let rows = Vec::from_iter([header.map(String::from).to_vec()].into_iter().chain(rows));
-    let width = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().enumerate().map(|(at, cell)| format!("{cell:<0$}  ", width(at)));
-        cells.collect::<String>().trim_end().to_owned()
-    };
-    rows.iter().map(line).collect()
-}
-
-/// One report stands alone, and several are a list.
-fn print_all(global: &Global, reports: &[impl Serialize], lines: Vec<String>) -> Result<()> {
-    match reports {
-        [report] => print(global, report, lines),
-        _ => print(global, &json!({"players": reports}), lines),
-    }
 }
 
 impl Args {

@@ -36,7 +36,7 @@ use crate::support::random::{generator, hash};
 const LINES: usize = 5;
 
 pub fn train(options: Options, compute: &Compute, stockfish: Option<&Path>) -> Result<Report> {
-    let Options { config, folder, start, resume } = options;
+    let Options { config, folder, start, resume, .. } = options;
     ensure!(config.rl.is_some(), "the config has no [rl] table; try --config rl");
     ensure!(
         config.train.epochs.is_none(),
