@@ -146,9 +146,8 @@ impl FromStr for PlayerSpec {
 /// Whether a name without `model:` begins with a model.
 fn is_a_model(name: &str) -> bool {
     let source = name.split(',').next().unwrap_or_default().trim();
-    source == Checkpoint::BUILT_IN
-        || source.starts_with("hf:")
-        || Checkpoint::is_in(Path::new(source))
+    let is_a_path = source.contains(['/', '\\']) || Checkpoint::is_in(Path::new(source));
+    source == Checkpoint::BUILT_IN || is_a_path
 }
 
 /// Splits `key=value` parts.
