@@ -15,10 +15,10 @@ from sandbox import SandboxTest, random_games
 KILLS = 20
 MEMORY_CAP = 1 << 30
 MODEL = "--set model.width=32 --set model.layers=1"
-SMALL = "--set train.batch_size=64 --set data.validation_positions=64"
+SMALL = "--set train.batch_size=64"
 TRAIN = (
     f"train-sl --config quickstart --data shards {MODEL} {SMALL} --resume "
-    "--set train.steps=600 --set train.checkpoint_every=10"
+    "--set train.steps=600 --set train.checkpoint_every=10 --set data.validation_positions=64"
 )
 REINFORCE = (
     f"train-rl --config rl --model start {SMALL} --resume --set rl.games=8 --set rl.max_plies=40 "
@@ -169,7 +169,8 @@ class Signals(FaultTest):
             "completions bash",
             "--help",
         ):
-            process = self.start(command, stderr=subprocess.STDOUT)
+            options = "" if "completions" in command else "--json"
+            process = SandboxTest.start(self, f"{options} {command}", stderr=subprocess.STDOUT)
             process.stdout.close()
             self.assertEqual(process.wait(), 0, command)
         self.assertIn(b"<svg", self.contents("plot.svg"))

@@ -1,13 +1,14 @@
 """What `eval` may and may not conclude from games."""
 
 import json
-import os
 import re
 import shutil
 import signal
+import subprocess
+import sys
 
 import chess.pgn
-from sandbox import ROOT, SandboxTest
+from sandbox import PROGRAM, ROOT, SandboxTest
 
 STORED = ROOT / "tests/stored/1"
 
@@ -18,8 +19,13 @@ class Ratings(SandboxTest):
             return list(iter(lambda: chess.pgn.read_game(text), None))
 
     def peak_megabytes(self, arguments):
-        with self.start(f"--threads 2 {arguments}") as process:
-            return os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+        # A child's peak starts at its parent's size, so a small process is put between.
+        code = (
+            "import resource, subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True);"
+            "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        )
+        command = [sys.executable, "-c", code, PROGRAM, "--threads", "2", *arguments.split()]
+        return int(subprocess.check_output(command, cwd=self.folder, env=self.environment)) / 1024
 
     def test_the_interval_has_the_ladders_error_and_games_are_paired(self):
         [report] = self.chessformer(
