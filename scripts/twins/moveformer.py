@@ -40,8 +40,8 @@ class Moveformer(Twin):
 
     def tensors(self, example: Json) -> Batch:
         piece_ids, movers, move_ids = map(torch.tensor, example["ids"])
-        # One for each block, in the order in which they run.
-        pairings, first = example["pairings"], self.config["layers"]
+        # In the order in which the blocks run. Those of the pieces share one.
+        pairings, first = example["pairings"], min(self.config["layers"], 1)
         more = {"move_attn": bias_columns(pairings[first + 1])} if self.move_layers > 1 else {}
         return more | {
             "piece_ids": piece_ids,
