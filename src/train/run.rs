@@ -128,11 +128,10 @@ impl Run {
 
     /// Saves step 0, so that the start is the best until a checkpoint has beaten it.
     pub fn begin(&mut self, config: &Config, validation: Figures) -> Result<()> {
-        for which in 0..2 {
-            let zeros =
-                self.backend.read(Store::Weights)?.into_iter().map(|each| vec![0.0; each.len()]);
-            self.backend.write(Store::Moment(which), zeros.collect())?;
-        }
+        let mut zeros = self.backend.read(Store::Weights)?;
+        zeros.iter_mut().for_each(|each| each.fill(0.0));
+        self.backend.write(Store::Moment(0), zeros.clone())?;
+        self.backend.write(Store::Moment(1), zeros)?;
         self.record(0.0, Figures::new(), validation);
         self.save(config)
     }

@@ -63,17 +63,20 @@ pub fn train(options: Options, compute: &Compute, stockfish: Option<&Path>) -> R
         is_resumed || opened.1.is_none(),
         "the run was started with train-sl; to go on from its weights, start a new run with --model"
     );
-    let start = match is_resumed {
-        true => Checkpoint::from_folder(&opened.0.checkpoint(START))?,
-        false => start.context("self-play needs a model to start from")?,
+    let own_start = opened.0.checkpoint(START);
+    let start = if is_resumed {
+        Checkpoint::from_folder(&own_start)?
+    } else {
+        let start = start.context("self-play needs a model to start from")?;
+        // The start may be this very folder's `start`, but no other model there is overwritten.
+        let there = Checkpoint::from_folder(&own_start).ok();
+        ensure!(
+            there.is_none_or(|there| there.fingerprint() == start.fingerprint()),
+            "a new run would overwrite {}; choose another folder with -o",
+            own_start.display()
+        );
+        start
     };
-    // The start may be this very folder's `start`, but no other model there is overwritten.
-    let there = Checkpoint::from_folder(&opened.0.checkpoint(START)).ok();
-    ensure!(
-        there.is_none_or(|there| there.fingerprint() == start.fingerprint()),
-        "a new run would overwrite {}; choose another folder with -o",
-        opened.0.checkpoint(START).display()
-    );
     let model = config.model.build()?;
     ensure!(
         model.heads() == (true, true),
@@ -87,7 +90,7 @@ pub fn train(options: Options, compute: &Compute, stockfish: Option<&Path>) -> R
     let mut run =
         Run::open(opened, &config, (fresh, || start.weights.clone()), (compute, model.layout()))?;
     if !is_resumed {
-        start.save(&run.folder.checkpoint(START))?;
+        start.save(&own_start)?;
         start.save(&League::seat(&run))?;
         run.begin(&config, [("elo".into(), 0.0), (PROMOTED.into(), 1.0)].into())?;
     }
